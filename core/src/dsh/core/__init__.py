@@ -1,0 +1,66 @@
+"""The kernel: plugins, services, events and effects."""
+
+from ._context import Context
+from ._discovery import Installed
+from ._documents import Origin, parse_yaml, read_yaml
+from ._errors import ConfigError, DshError, accuse, blame, describe, explain, nearest
+from ._events import Event, Next, event, known_events
+from ._gate import Gate
+from ._home import Home
+from ._host import App, Host
+from ._mount import Failure, Mount, Spec, State
+from ._plugin import Need, Plugin, plugin
+from ._profiles import Composition, profile_names
+from ._registry import Registry
+from ._rows import Row, Rows
+from ._scope import Scope
+from ._services import Live, service, service_name
+from ._settings import Flag, Settings, flag, flags_of
+from ._tree import Outcome, Tree, plugin_failed, plugins_changed
+
+__all__ = [
+    "App",
+    "Composition",
+    "ConfigError",
+    "Context",
+    "DshError",
+    "Event",
+    "Failure",
+    "Flag",
+    "Gate",
+    "Home",
+    "Host",
+    "Installed",
+    "Live",
+    "Mount",
+    "Need",
+    "Next",
+    "Origin",
+    "Outcome",
+    "Plugin",
+    "Registry",
+    "Row",
+    "Rows",
+    "Scope",
+    "Settings",
+    "Spec",
+    "State",
+    "Tree",
+    "accuse",
+    "blame",
+    "describe",
+    "event",
+    "explain",
+    "flag",
+    "flags_of",
+    "known_events",
+    "nearest",
+    "parse_yaml",
+    "plugin",
+    "plugin_failed",
+    "plugins_changed",
+    "profile_names",
+    "read_yaml",
+    "service",
+    "service_name",
+]

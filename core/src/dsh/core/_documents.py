@@ -1,0 +1,121 @@
+"""YAML files that people write: read as plain data, within limits, with lines for errors."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, Self, cast
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from ._errors import ConfigError, nearest
+
+MAX_BYTES = 1024**2
+MAX_DEPTH = 64
+MAX_VALUES = 200_000
+
+
+class Origin(NamedTuple):
+    """A place in a document. Its line is worked out only when someone asks."""
+
+    file: Path
+    text: bytes = b""
+    keys: tuple[str | int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.text else str(self.file)
+
+    def at(self, *keys: str | int) -> Self:
+        return self._replace(keys=(*self.keys, *keys))
+
+    @property
+    def line(self) -> int:
+        node: Any = _yaml().compose(self.text)
+        line = node.start_mark.line if node else 0
+        for key in self.keys:
+            if node.id == "sequence" and isinstance(key, int) and key < len(node.value):
+                node = marked = node.value[key]
+            elif node.id == "mapping" and (hits := [p for p in node.value if p[0].value == key]):
+                marked, node = hits[0]
+            else:
+                break
+            line = marked.start_mark.line
+        return line + 1
+
+    def error(self, message: str) -> ConfigError:
+        return ConfigError(f"{self}: {message}")
+
+    def mapping(self, value: object, what: str, keys: Iterable[str] = ()) -> dict[str, Any]:
+        """`value` as a mapping that has none but `keys`, if those are given."""
+        if not isinstance(value, dict):
+            raise self.error(f"{what} must be a mapping of `key: value` lines.")
+        found, allowed = cast(dict[Any, Any], value), list(keys)
+        for key in found if allowed else ():
+            if key not in allowed:
+                hint = nearest(str(key), allowed) or f" Known keys: {', '.join(allowed)}."
+                raise self.at(key).error(f"unknown key {key!r} in {what}.{hint}")
+        return found
+
+    def sequence(self, value: object, what: str) -> list[Any]:
+        if value is not None and not isinstance(value, list):
+            raise self.error(f"{what} must be a list: start each item with `- `.")
+        return cast(list[Any], value or [])
+
+    def string(self, value: object, what: str) -> str:
+        if not isinstance(value, str) or not value.strip():
+            raise self.error(f"{what} must be a text that is not empty.")
+        return value
+
+
+def read_yaml(path: Path) -> tuple[Any, Origin]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}.") from None
+    return parse_yaml(text, path)
+
+
+def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
+    """Messages never quote the text, which may hold secrets."""
+    if len(text) > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_BYTES // 1024} KiB. Split it.")
+    try:
+        _check_size(text, path)
+        return _yaml().load(text), Origin(path, text)
+    except MarkedYAMLError as error:
+        details: Any = error
+        mark = details.problem_mark or details.context_mark
+        problem = str(details.problem).partition(" with value")[0]
+        if b"\t" in b"".join(text.splitlines()[mark.line : mark.line + 1]):
+            problem += " (indent with spaces, not tabs)"
+        raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.") from None
+    except YAMLError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{path}: not valid YAML: {error}. Put the value in quotes.") from None
+
+
+def _yaml() -> Any:
+    return YAML(typ="safe")
+
+
+def _check_size(text: bytes, path: Path) -> None:
+    """Refuse deep nesting, and aliases that multiply, before anything is built."""
+    total = 0
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    for item in _yaml().parse(text):
+        anchor: str | None = getattr(item, "anchor", None)
+        if isinstance(item, events.AliasEvent):
+            total += MAX_VALUES if anchor in dict(opened) else sizes.get(anchor, 1)
+        elif isinstance(item, events.CollectionStartEvent):
+            opened.append((anchor, total))
+        elif isinstance(item, events.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = total - start
+        total += 1
+        if len(opened) > MAX_DEPTH or total > MAX_VALUES:
+            raise ConfigError(
+                f"{path} nests deeper than {MAX_DEPTH} levels or expands to more than "
+                f"{MAX_VALUES:,} values. Simplify it."
+            )

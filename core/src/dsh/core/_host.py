@@ -1,0 +1,141 @@
+"""Brings a profile to life: from files to rows, from rows to loaded plugins, into a tree."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+import attrs
+
+from ._discovery import Installed
+from ._errors import ConfigError, DshError, nearest
+from ._gate import Gate
+from ._home import Home
+from ._mount import Failure, Spec
+from ._plugin import Plugin
+from ._profiles import Composition
+from ._rows import Row
+from ._services import service
+from ._settings import Settings, flags_of
+from ._sources import import_path, plugins_in
+from ._tree import Tree
+from ._watchdog import TimeLimit, watchdog
+
+
+@service("app")
+class App(Protocol):
+    """What a profile is for. The launcher runs it, and exits with its result."""
+
+    async def run(self) -> int: ...
+
+
+@service("host")
+class Host:
+    def __init__(
+        self,
+        profile: str,
+        patches: Sequence[Path] = (),
+        *,
+        home: Home | None = None,
+        installed: Installed | None = None,
+        safe: bool = False,
+        extra_rows: Sequence[Row] = (),
+    ) -> None:
+        """`extra_rows` are laid over the profile, each replacing the row of its id."""
+        self.profile = profile
+        self.patches = patches
+        self.safe = safe
+        self.extra_rows = extra_rows
+        self.home = home or Home()
+        self.installed = installed or Installed(self.home, safe)
+        self.flags: dict[str, Any] = {}  # given on the command line, by the flag's first name
+        self.gate = Gate()
+        self.tree = Tree()
+        for value in (self, self.home, self.gate):
+            self.tree.provide(value)
+
+    def compose(self) -> Composition:
+        return Composition(self.home, self.installed, self.profile, self.patches)
+
+    def rows(self, composition: Composition) -> list[Row]:
+        rows = {row.id: row for row in (*composition.rows, *self.extra_rows)}.values()
+        return [row for row in rows if not row.disabled and not (self.safe and self._foreign(row))]
+
+    def prepare(self, rows: Iterable[Row]) -> list[Spec]:
+        """Load each row's code and fill its config.
+
+        A mistake in a row raises ConfigError. Broken code gives a spec that holds the failure.
+        """
+        settings = Settings()
+        return [spec for row in rows for spec in self._prepare(row, settings)]
+
+    def with_flags(self, spec: Spec) -> Spec:
+        flags = flags_of(spec.plugin.config if spec.plugin else None)
+        given = {it.field: self.flags[it.names[0]] for it in flags if it.names[0] in self.flags}
+        try:
+            return spec._replace(config=attrs.evolve(spec.config, **given)) if given else spec
+        except (ValueError, TypeError) as error:
+            raise ConfigError(str(error.args[0])) from None
+
+    async def start(self, specs: Sequence[Spec] | None = None) -> list[str]:
+        """Mount the profile. Returns a sentence for each plugin that does not run."""
+        warnings: list[str] = []
+        if specs is None:
+            composition = self.compose()
+            specs, warnings = self.prepare(self.rows(composition)), composition.warnings
+        await self.tree.apply(specs)
+        idle = (mount for mount in self.tree.mounts.values() if mount.state != "active")
+        return [*warnings, *map(self.tree.graph.why, idle)]
+
+    def _foreign(self, row: Row) -> bool:
+        """Whether the row's code is anything but dsh's own."""
+        if isinstance(row.name, Plugin):
+            return False
+        point = self.installed["dsh.plugins"].get(row.name)
+        return point is None or not point.module.startswith("dsh.")
+
+    def _prepare(self, row: Row, settings: Settings) -> list[Spec]:
+        self._check_exists(row)
+        try:
+            with watchdog(self.tree.time_limit):
+                plugins = self._load(row)
+        except (Exception, SystemExit, TimeLimit) as error:
+            return [Spec(row, None, None, Failure.of(row.id, error, str(row.path or row.origin)))]
+        if row.config and not any(plugin.config for plugin in plugins):
+            raise row.config_origin.error(f"the plugin of row {row.id!r} takes no config.")
+        specs: list[Spec] = []
+        for plugin in plugins:
+            own = row if len(plugins) == 1 else row._replace(id=f"{row.id}.{plugin.name}")
+            try:
+                config = plugin.config and settings.fill(
+                    plugin.config, row.config, row.config_origin
+                )
+            except ConfigError as error:
+                if row.config_origin.text:
+                    raise
+                # No patch mentions this plugin, so its unmet config must not stop the others.
+                specs.append(Spec(own, plugin, None, Failure(own.id, str(error))))
+            else:
+                specs.append(self.with_flags(Spec(own, plugin, config)))
+        return specs
+
+    def _check_exists(self, row: Row) -> None:
+        known = self.installed["dsh.plugins"]
+        if path := row.path:
+            if not path.exists():
+                hint = nearest(path.name, (it.name for it in path.parent.glob("*.py")))
+                raise row.origin.error(f"there is no file or package at {path}.{hint}")
+        elif isinstance(row.name, str) and row.name not in known:
+            hint = nearest(row.name, known) or " Install it with `dsh plugin add`."
+            raise row.origin.error(f"no installed plugin is named {row.name!r}.{hint}")
+
+    def _load(self, row: Row) -> list[Plugin]:
+        if isinstance(row.name, Plugin):
+            return [row.name]
+        path = row.path
+        found = import_path(path) if path else self.installed["dsh.plugins"][row.name].load()
+        if isinstance(found, ModuleType):
+            return plugins_in(found)
+        if not isinstance(found, Plugin):
+            raise DshError(f"the entry point {row.name!r} is not a plugin. Put @plugin on it.")
+        return [found]
