@@ -1,0 +1,77 @@
+"""Contract for agents."""
+
+from collections.abc import AsyncIterator
+
+import attrs
+
+from dsh.core import Context, Gate, Live, flag, plugin
+from dsh.session import Sessions
+from dsh.workplace import PERMISSIONS, Permission
+
+from ._agent import Agent, Outcome
+from ._agents import Agents, workspace_of
+from ._events import (
+    Input,
+    Loop,
+    Phase,
+    Stop,
+    agent_closing,
+    agent_created,
+    agent_delta,
+    agent_loop_error,
+    agent_pre_step,
+    agent_request,
+    agent_request_error,
+    agent_status,
+    agent_turn_stopping,
+)
+from ._inbox import Dropped, Inbox, Queued, Target
+from ._steps import begin_step, end_step
+
+__all__ = [
+    "Agent",
+    "Agents",
+    "Config",
+    "Dropped",
+    "Inbox",
+    "Input",
+    "Loop",
+    "Outcome",
+    "Phase",
+    "Queued",
+    "Stop",
+    "Target",
+    "agent",
+    "agent_closing",
+    "agent_created",
+    "agent_delta",
+    "agent_loop_error",
+    "agent_pre_step",
+    "agent_request",
+    "agent_request_error",
+    "agent_status",
+    "agent_turn_stopping",
+    "begin_step",
+    "end_step",
+    "workspace_of",
+]
+
+
+@attrs.frozen
+class Config:
+    permission: Permission | None = flag(
+        "--permission",
+        default=None,
+        choices=PERMISSIONS,
+        help="What tools may do without asking. A new session starts with workspace-write.",
+    )
+
+
+@plugin
+async def agent(
+    ctx: Context, sessions: Sessions, gate: Gate, loop: Live[Loop], config: Config
+) -> AsyncIterator[Agents]:
+    """The registry of live agents."""
+    agents = Agents(ctx, sessions, gate, config.permission)
+    yield agents
+    await agents.close()

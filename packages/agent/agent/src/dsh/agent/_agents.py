@@ -1,0 +1,138 @@
+"""The live agents. They belong to this registry, so they outlive loops, providers and screens."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from dsh.core import ConfigError, Context, Gate, Scope, service
+from dsh.history import Reason, close_turn
+from dsh.session import Session, Sessions
+from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet
+
+from ._agent import Agent
+from ._events import agent_created
+
+Setup = Callable[[Agent], object]
+
+
+def workspace_of(folder: str | Path | None) -> str:
+    """The real path of a folder on this machine that an agent can work in."""
+    path = os.path.realpath(os.path.expanduser(folder or "."))
+    if not os.path.isdir(path):
+        raise ConfigError(f"the workspace {path} is not a folder. Create it, or name another.")
+    return path
+
+
+@service("agents")
+class Agents:
+    def __init__(
+        self, ctx: Context, sessions: Sessions, gate: Gate, permission: Permission | None
+    ) -> None:
+        self.live: dict[str, Agent] = {}
+        self._ctx = ctx
+        self._sessions = sessions
+        self._gate = gate
+        self._permission: Permission | None = permission
+
+    async def create(
+        self,
+        cwd: str | Path | None = None,
+        *,
+        session_id: str | None = None,
+        parent: Agent | None = None,
+        fork: tuple[Session, int] | None = None,
+        permission: Permission | None = None,
+        setup: Setup | None = None,
+    ) -> Agent:
+        """An agent on a new session. `setup` runs before the `agent/created` listeners."""
+        session = self._sessions.create(
+            workspace_of(cwd or (parent and parent.cwd)),
+            session_id=session_id,
+            parent=parent.session.header if parent else None,
+            fork=fork,
+        )
+        inherited = parent.workplace.permission if parent else None
+        try:
+            return await self._start(session, parent, permission or inherited, setup, False)
+        except Exception:
+            self._sessions.store.delete(session.id)
+            raise
+
+    async def resume(
+        self,
+        session_id: str,
+        *,
+        parent: Agent | None = None,
+        permission: Permission | None = None,
+        setup: Setup | None = None,
+    ) -> Agent:
+        """The live agent of that session, or a new one on its log."""
+        if session_id in self.live:
+            return self.live[session_id]
+        session = self._sessions.open(session_id, write=True)
+        return await self._start(session, parent, permission, setup, True)
+
+    async def open(self, cwd: str | Path | None, *, resume: str | None, latest: bool) -> Agent:
+        """What an app's --workspace, --resume and --continue ask for."""
+        if resume is not None and latest:
+            raise ConfigError("give either --continue or --resume, not both.")
+        if resume is not None:
+            moved = cwd and workspace_of(cwd)
+
+            def enter(agent: Agent) -> None:
+                agent.cwd = moved or workspace_of(agent.cwd)
+
+            return await self.resume(self._sessions.find(resume), setup=enter)
+        if latest:
+            return await self.resume(self._sessions.latest(workspace_of(cwd)))
+        return await self.create(cwd)
+
+    async def close(self) -> None:
+        for agent in list(self.live.values()):
+            agent.cancel()
+        while self.live:
+            await self.live[next(reversed(self.live))].close()
+
+    async def _start(
+        self,
+        session: Session,
+        parent: Agent | None,
+        permission: Permission | None,
+        setup: Setup | None,
+        resumed: bool,
+    ) -> Agent:
+        # A child shares its parent's work mode, not what was registered for the parent alone.
+        around = parent.ctx.scope.parent if parent else self._ctx.scope
+        ctx = self._ctx.child(
+            session.id, Scope(session.id, around), first=lambda: agent.shut_down()
+        )
+        agent = self.live[session.id] = Agent(ctx, session, self._gate, parent)
+        ctx.defer(lambda: self.live.pop(session.id), "registration")
+        ctx.defer(session.close, "log")
+        if parent:
+            ctx.defer(parent.ctx.defer(agent.close, f"child {agent.id}"), "link")
+        try:
+            if setup:
+                setup(agent)
+            self._recover(agent)
+            logged = session.latest(PermissionSet)
+            chosen = permission or self._permission or (logged and logged.preset)
+            if (preset := PermissionSet(chosen or DEFAULT_PERMISSION)) != logged:
+                session.append(preset)
+            await ctx.serial(agent_created, agent, resumed)
+        except BaseException:
+            await ctx.close()
+            raise
+        return agent
+
+    def _recover(self, agent: Agent) -> None:
+        session = agent.session
+        close_turn(session, Reason("interrupted"))
+        for repair in session.journal.repairs:
+            agent.notify(repair, warning=True)
+        if session.damaged:
+            numbers = ", ".join(map(str, sorted(session.damaged)[:10]))
+            where = session.journal.path or "the log"
+            agent.notify(
+                f"Skipped damaged lines of {where}, which stay there: {numbers}.", warning=True
+            )

@@ -1,0 +1,45 @@
+"""Images are stored once, by content. Messages and the log hold only references."""
+
+import hashlib
+import os
+import tempfile
+from typing import Any
+
+from dsh.core import DshError, Home, plugin, service
+from dsh.llm import Image
+
+MAX_BYTES = 20 * 1024**2
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+@service("attachments")
+class Attachments:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def store(self, data: bytes, name: str = "") -> Image:
+        import filetype  # pyright: ignore[reportMissingTypeStubs]
+
+        guesser: Any = filetype
+        if len(data) > MAX_BYTES:
+            raise DshError(f"{name or 'the image'} is over {MAX_BYTES >> 20} MiB. Scale it down.")
+        if (media_type := guesser.guess_mime(data)) not in MEDIA_TYPES:
+            raise DshError(f"{name or 'the file'} is not a PNG, JPEG, GIF or WebP image.")
+        image = Image(hashlib.sha256(data).hexdigest(), media_type, name)
+        folder = self._home.folder("images")
+        if not (folder / image.digest).exists():
+            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+                file.write(data)
+            os.replace(file.name, folder / image.digest)
+        return image
+
+    def load(self, image: Image) -> bytes | None:
+        """None if it is no longer in the store."""
+        path = self._home.path / "images" / image.digest
+        return path.read_bytes() if image.digest.isalnum() and path.is_file() else None
+
+
+@plugin
+def attachments(home: Home) -> Attachments:
+    """Keeps the images of all sessions in `$DSH_HOME/images`."""
+    return Attachments(home)

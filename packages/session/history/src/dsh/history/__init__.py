@@ -1,0 +1,58 @@
+"""The records of a conversation, and their projections."""
+
+from ._closing import close_step, close_turn
+from ._history import NOT_STARTED, History, failed
+from ._progress import Progress
+from ._records import (
+    AssistantChunk,
+    AssistantSaid,
+    Ending,
+    Entry,
+    HistoryEdited,
+    ModelSelected,
+    Reason,
+    RequestFailed,
+    RequestHeader,
+    RequestSent,
+    SideUsage,
+    Splice,
+    StepEnd,
+    StepStart,
+    ToolCalled,
+    ToolKind,
+    ToolReturned,
+    ToolStartedEarly,
+    TurnEnd,
+    TurnStart,
+    UserSaid,
+)
+
+__all__ = [
+    "NOT_STARTED",
+    "AssistantChunk",
+    "AssistantSaid",
+    "Ending",
+    "Entry",
+    "History",
+    "HistoryEdited",
+    "ModelSelected",
+    "Progress",
+    "Reason",
+    "RequestFailed",
+    "RequestHeader",
+    "RequestSent",
+    "SideUsage",
+    "Splice",
+    "StepEnd",
+    "StepStart",
+    "ToolCalled",
+    "ToolKind",
+    "ToolReturned",
+    "ToolStartedEarly",
+    "TurnEnd",
+    "TurnStart",
+    "UserSaid",
+    "close_step",
+    "close_turn",
+    "failed",
+]

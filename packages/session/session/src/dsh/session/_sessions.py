@@ -1,0 +1,112 @@
+"""Creates, finds and opens sessions, in whichever store is mounted."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+
+from dsh.core import ConfigError, Context, Live, event, nearest, service
+
+from ._records import FORMAT, Event, Header, Record, encode_line
+from ._session import Session, read_header
+from ._store import SessionStore
+
+_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
+
+
+@event("session/event", "emit")
+def session_event(session: Session, event: Event[Record]) -> None:
+    """An event has been written to a log."""
+
+
+@event("session/deleted", "parallel")
+async def session_deleted(session_id: str) -> None:
+    """A log is gone: remove whatever was kept beside it."""
+
+
+@service("sessions")
+class Sessions:
+    def __init__(self, ctx: Context, store: Live[SessionStore]) -> None:
+        self._ctx = ctx
+        self._store = store
+
+    @property
+    def store(self) -> SessionStore:
+        return self._store.get()
+
+    def create(
+        self,
+        cwd: str,
+        *,
+        session_id: str | None = None,
+        parent: Header | None = None,
+        fork: tuple[Session, int] | None = None,
+    ) -> Session:
+        """A new session. `fork` starts it with another's events, up to a position."""
+        if session_id is not None and not _ID.fullmatch(session_id):
+            raise ConfigError(
+                f"{session_id!r} cannot be a session id. Use up to 128 letters, digits, - _ and ."
+            )
+        header = Header(
+            FORMAT,
+            session_id or os.urandom(8).hex(),
+            time.time_ns() // 1_000_000,
+            cwd,
+            parent_session=parent.id if parent else None,
+            delegation_depth=parent.delegation_depth + 1 if parent else 0,
+            forked_from=fork[0].id if fork else None,
+            seed_length=fork[1] if fork else 0,
+        )
+        journal = self.store.create(header)
+        session = Session(header, journal, self._announce)
+        seed: Iterable[bytes] = fork[0].lines(stop=fork[1]) if fork else ()
+        try:
+            journal.append(encode_line(header)[0])
+            for line in seed:
+                session.seed(line)
+        except BaseException:
+            session.close()
+            self.store.delete(header.id)
+            raise
+        return session
+
+    def open(self, session_id: str, *, write: bool = False) -> Session:
+        """Open what is readable of a session. The caller closes it."""
+        journal = self.store.open(session_id, write=write)
+        try:
+            header = read_header(next(journal.scan(), b""), session_id)
+            stand_in = Header(FORMAT, session_id, 0, os.getcwd())
+            session = Session(header or stand_in, journal, self._announce if write else None)
+            session.damaged += [] if header else [1]
+            session.catch_up()
+        except BaseException:
+            journal.close()
+            raise
+        return session
+
+    def find(self, prefix: str) -> str:
+        """The id of the one session whose id is `prefix` or starts with it."""
+        known = [stored.id for stored in self.store.list()]
+        matches = [prefix] if prefix in known else [it for it in known if it.startswith(prefix)]
+        if len(matches) == 1 and prefix:
+            return matches[0]
+        if matches:
+            shown = ", ".join(matches[:5])
+            raise ConfigError(f"{len(matches)} sessions start with {prefix!r}: {shown}. Type more.")
+        hint = nearest(prefix, known[:200]) or " `dsh session list` shows them."
+        raise ConfigError(f"there is no session {prefix!r}.{hint}")
+
+    def latest(self, cwd: str) -> str:
+        """The id of the workspace's most recent session that is not a subagent's."""
+        for stored in self.store.list(cwd):
+            header = read_header(self.store.header_line(stored.id), stored.id)
+            if header is None or header.parent_session is None:
+                return stored.id
+        raise ConfigError(f"there is no session in {cwd} to continue. Leave out --continue.")
+
+    async def delete(self, session_id: str) -> None:
+        self.store.delete(session_id)
+        await self._ctx.parallel(session_deleted, session_id)
+
+    def _announce(self, session: Session, event: Event[Record]) -> None:
+        self._ctx.emit(session_event, session, event)
