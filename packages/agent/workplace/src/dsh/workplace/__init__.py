@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal, NamedTuple, get_args
 
+from dsh.core import DshError
 from dsh.session import Record
 
 Permission = Literal["read-only", "workspace-write", "danger-full-access"]
@@ -20,6 +21,17 @@ class Workplace(NamedTuple):
     session_id: str
     cwd: str
     permission: Permission
+
+
+class World(NamedTuple):
+    """The machine that a provider of `fs` or `subprocess` acts on."""
+
+    name: str  # for people, such as "ssh://build-box"
+    local: bool = False  # only here does the sandbox reach
+    disposable: bool = False  # it is a sandbox itself, so commands need no approval
+
+
+LOCAL = World("this machine", local=True)
 
 
 class PermissionSet(Record, frozen=True):
@@ -36,6 +48,15 @@ _bound: ContextVar[Workplace | None] = ContextVar("workplace", default=None)
 
 def current_workplace() -> Workplace | None:
     return _bound.get()
+
+
+def require_workplace(action: str) -> Workplace:
+    if (place := _bound.get()) is None:
+        raise DshError(
+            f"cannot {action} outside a tool call, as no session's permissions apply. "
+            "Do it within `dsh.workplace.working_in(agent.workplace)`."
+        )
+    return place
 
 
 @contextmanager
