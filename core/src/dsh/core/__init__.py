@@ -16,7 +16,9 @@ from ._rows import Row, Rows
 from ._scope import Scope
 from ._services import Live, service, service_name
 from ._settings import Flag, Settings, flag, flags_of
+from ._text import printable
 from ._tree import Outcome, Tree, plugin_failed, plugins_changed
+from ._trust import Trust, Unapproved
 
 __all__ = [
     "App",
@@ -46,6 +48,8 @@ __all__ = [
     "Spec",
     "State",
     "Tree",
+    "Trust",
+    "Unapproved",
     "accuse",
     "blame",
     "describe",
@@ -59,6 +63,7 @@ __all__ = [
     "plugin",
     "plugin_failed",
     "plugins_changed",
+    "printable",
     "profile_names",
     "read_yaml",
     "service",

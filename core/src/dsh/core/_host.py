@@ -19,6 +19,7 @@ from ._services import service
 from ._settings import Settings, flags_of
 from ._sources import import_path, plugins_in
 from ._tree import Tree
+from ._trust import Trust
 from ._watchdog import TimeLimit, watchdog
 
 
@@ -49,9 +50,10 @@ class Host:
         self.home = home or Home()
         self.installed = installed or Installed(self.home, safe)
         self.flags: dict[str, Any] = {}  # given on the command line, by the flag's first name
+        self.trust = Trust(self.home)
         self.gate = Gate()
         self.tree = Tree()
-        for value in (self, self.home, self.gate):
+        for value in (self, self.home, self.gate, self.trust):
             self.tree.provide(value)
 
     def compose(self) -> Composition:
@@ -68,6 +70,12 @@ class Host:
         """
         settings = Settings()
         return [spec for row in rows for spec in self._prepare(row, settings)]
+
+    def check(self, rows: Iterable[Row]) -> None:
+        """Raise ConfigError for a row that names no plugin. Runs no plugin's code."""
+        for row in rows:
+            if not row.disabled:
+                self._check_exists(row)
 
     def with_flags(self, spec: Spec) -> Spec:
         flags = flags_of(spec.plugin.config if spec.plugin else None)

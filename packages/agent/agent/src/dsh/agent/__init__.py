@@ -24,14 +24,14 @@ from ._events import (
     agent_request_error,
     agent_status,
     agent_turn_stopping,
+    agent_unfinished,
 )
 from ._inbox import Dropped, Inbox, Queued, Target
-from ._steps import begin_step, end_step
+from ._steps import begin_step, end_step, settle
 
 __all__ = [
     "Agent",
     "Agents",
-    "Config",
     "Dropped",
     "Inbox",
     "Input",
@@ -41,7 +41,6 @@ __all__ = [
     "Queued",
     "Stop",
     "Target",
-    "agent",
     "agent_closing",
     "agent_created",
     "agent_delta",
@@ -51,8 +50,10 @@ __all__ = [
     "agent_request_error",
     "agent_status",
     "agent_turn_stopping",
+    "agent_unfinished",
     "begin_step",
     "end_step",
+    "settle",
     "workspace_of",
 ]
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from dsh.core import ConfigError, Context, Gate, Scope, service
+from dsh.core import ConfigError, Context, Gate, Scope, Trust, service
 from dsh.history import Reason, close_turn
 from dsh.session import Session, Sessions
 from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet
@@ -52,11 +52,7 @@ class Agents:
             fork=fork,
         )
         inherited = parent.workplace.permission if parent else None
-        try:
-            return await self._start(session, parent, permission or inherited, setup, False)
-        except Exception:
-            self._sessions.store.delete(session.id)
-            raise
+        return await self._start(session, parent, permission or inherited, setup, False)
 
     async def resume(
         self,
@@ -108,12 +104,13 @@ class Agents:
         )
         agent = self.live[session.id] = Agent(ctx, session, self._gate, parent)
         ctx.defer(lambda: self.live.pop(session.id), "registration")
-        ctx.defer(session.close, "log")
+        ctx.defer(lambda: self._close_log(agent, resumed), "log")
         if parent:
             ctx.defer(parent.ctx.defer(agent.close, f"child {agent.id}"), "link")
         try:
             if setup:
                 setup(agent)
+            ctx.require(Trust).expose(agent.cwd)
             self._recover(agent)
             logged = session.latest(PermissionSet)
             chosen = permission or self._permission or (logged and logged.preset)
@@ -124,6 +121,13 @@ class Agents:
             await ctx.close()
             raise
         return agent
+
+    def _close_log(self, agent: Agent, resumed: bool) -> None:
+        # An unused session would only stand in the way of --continue.
+        unused = not resumed and not agent.progress.turn and not agent.inbox.wakes()
+        agent.session.close()
+        if unused:
+            self._sessions.store.delete(agent.id)
 
     def _recover(self, agent: Agent) -> None:
         session = agent.session

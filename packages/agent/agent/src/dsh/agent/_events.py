@@ -62,6 +62,11 @@ async def agent_loop_error(agent: "Agent", error: Exception) -> bool | None:
     """A step raised. Return True to close that step and go on with the turn."""
 
 
+@event("agent/unfinished", "serial")
+async def agent_unfinished(agent: "Agent") -> bool | None:
+    """An app wants to exit. Wait for work that will wake the agent, if any, and return True."""
+
+
 @event("agent/created", "serial")
 async def agent_created(agent: "Agent", resumed: bool) -> None:
     """An agent has been made, before its first step. Raising undoes that."""

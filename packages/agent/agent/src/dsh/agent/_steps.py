@@ -1,9 +1,9 @@
-"""The two ends of a step, which every loop shares."""
+"""The two ends of a step, which every loop shares; and the end of a whole task."""
 
 from dsh.history import Reason, StepStart, TurnStart, UserSaid, close_step, close_turn
 
-from ._agent import Agent
-from ._events import Input, Stop, agent_pre_step, agent_turn_stopping
+from ._agent import Agent, Outcome
+from ._events import Input, Stop, agent_pre_step, agent_turn_stopping, agent_unfinished
 from ._inbox import Dropped
 
 
@@ -44,3 +44,11 @@ async def end_step(agent: Agent) -> None:
         agent.steer(objection.content, source=objection.source)
     elif not agent.inbox.wakes("next-step"):
         close_turn(agent.session, Reason("completed"))
+
+
+async def settle(agent: Agent) -> Outcome:
+    """Wait until the agent is idle and nothing that it started, such as a subagent, is due."""
+    while (outcome := await agent.idle()).reason.kind == "completed":
+        if not await agent.ctx.serial(agent_unfinished, agent) and agent.phase == "idle":
+            return agent.outcome
+    return outcome

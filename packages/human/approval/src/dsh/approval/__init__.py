@@ -1,11 +1,12 @@
 """Asking a person for leave. When nobody can answer, the answer is no."""
 
 import os
+from pathlib import Path
 
 import msgspec
 
 from dsh.agent import Agent
-from dsh.core import Context, Gate, Next, event, plugin, service
+from dsh.core import Context, Gate, Next, Trust, event, plugin, service
 from dsh.session import Record
 
 
@@ -17,6 +18,7 @@ class Choice(msgspec.Struct, frozen=True):
 
 ONCE = Choice("once", "Allow once")
 DENY = Choice("deny", "Deny", allows=False)
+THIS_RUN = Choice("run", "Allow, with any later change to this file, for this run")
 UNAVAILABLE = Choice("unavailable", "Nobody can answer", allows=False)
 
 
@@ -84,9 +86,26 @@ async def _nobody(_: ApprovalRequest) -> Decision:
 
 @service("approval")
 class Approvals:
-    def __init__(self, ctx: Context, gate: Gate) -> None:
+    def __init__(self, ctx: Context, gate: Gate, trust: Trust) -> None:
         self._ctx = ctx
         self._gate = gate
+        self._trust = trust
+
+    async def trusts(self, agent: Agent | None, path: Path, content: bytes, what: str) -> bool:
+        """Whether a workspace's file may run unconfined. Asks, unless that content is approved."""
+        if self._trust.approved(path, content):
+            return True
+        request = ApprovalRequest(
+            agent=agent,
+            tool=what,
+            reason=f"{path} is in a workspace, and would run outside the sandbox.",
+            detail=content.decode(errors="backslashreplace"),
+            syntax=path.suffix.removeprefix("."),
+            choices=(ONCE, THIS_RUN, DENY),
+        )
+        if (decision := await self.ask(request)).allowed:
+            self._trust.approve(path, content, for_this_run=decision.choice == THIS_RUN)
+        return decision.allowed
 
     async def ask(self, request: ApprovalRequest) -> Decision:
         if (agent := request.agent) is None:
@@ -105,6 +124,6 @@ class Approvals:
 
 
 @plugin(guard=True)
-def approval(ctx: Context, gate: Gate) -> Approvals:
+def approval(ctx: Context, gate: Gate, trust: Trust) -> Approvals:
     """Takes requests for approval to whoever can answer, and logs the outcome."""
-    return Approvals(ctx, gate)
+    return Approvals(ctx, gate, trust)

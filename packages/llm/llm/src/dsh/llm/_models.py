@@ -15,7 +15,16 @@ class Provider(Protocol):
         """Those it is configured for. It may serve others."""
         ...
 
+    @property
+    def key_name(self) -> str | None:
+        """The credential that it needs, if any."""
+        ...
+
     def info(self, model: str) -> ModelInfo: ...
+
+    def check(self) -> None:
+        """Raise ConfigError if it cannot work as it is set up. Uses no network."""
+        ...
 
     def encode(self, request: Request) -> Body:
         """Needs no key and no network, and gives the same bytes for the same request."""
@@ -62,6 +71,10 @@ class Models:
 
     def info(self, ctx: Context, choice: ModelChoice) -> ModelInfo:
         return self.provider(ctx, choice.provider).info(choice.model)
+
+    def check(self, ctx: Context, choice: ModelChoice) -> None:
+        """Raise ConfigError if a request with `choice` is bound to fail."""
+        self.provider(ctx, choice.provider).check()
 
     def choose(self, ctx: Context, name: str, current: ModelChoice) -> ModelChoice:
         """Read `PROVIDER/MODEL`, or a bare model of the current provider."""

@@ -1,0 +1,104 @@
+"""One HTTP client for all plugins. It obeys the usual proxy and CA variables."""
+
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+from dsh.core import DshError, plugin, service
+
+if TYPE_CHECKING:
+    import aiohttp
+
+CONNECT_SECONDS = 20.0
+
+
+class HttpError(DshError):
+    """The exchange broke off, as against ending with a bad status."""
+
+    def __init__(self, message: str, *, connected: bool) -> None:
+        super().__init__(message)
+        self.connected = connected
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+    async def read(self, limit: int) -> bytes:
+        """The body, up to `limit` bytes."""
+        body = bytearray()
+        async for chunk in self.chunks:
+            body += chunk
+            if len(body) >= limit:
+                break
+        return bytes(body[:limit])
+
+
+def proxy_for(url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    address = urlsplit(url)
+    proxies = getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@service("http")
+class Http:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+        self._proxies: dict[str, str | None] = {}
+
+    @asynccontextmanager
+    async def post(
+        self, url: str, headers: Mapping[str, str], body: bytes, idle_seconds: float
+    ) -> AsyncGenerator[Response]:
+        """Redirects are not followed: they would take a key elsewhere."""
+        import aiohttp
+
+        if self._session is None:
+            connector = aiohttp.TCPConnector(limit=0)
+            self._session = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
+            )
+        if url not in self._proxies:  # aiohttp's own look-up takes a thread for each request
+            uses_proxy = any(name.lower().endswith("_proxy") for name in os.environ)
+            self._proxies[url] = proxy_for(url) if uses_proxy else None
+        timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=idle_seconds)
+        try:
+            async with self._session.post(
+                url,
+                data=body,
+                headers=headers,
+                timeout=timeout,
+                proxy=self._proxies[url],
+                allow_redirects=False,
+            ) as response:
+                yield Response(response.status, response.headers, response.content.iter_any())
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise HttpError(str(error), connected=False) from None
+        except aiohttp.SocketTimeoutError:
+            raise HttpError(f"nothing came for {idle_seconds:g} s", connected=True) from None
+        except aiohttp.ClientPayloadError:
+            raise HttpError("the connection was cut", connected=True) from None
+        except aiohttp.ClientResponseError as error:  # its text may hold a proxy's password
+            raise HttpError(f"{error.status} {error.message}", connected=False) from None
+        except aiohttp.ClientError as error:
+            raise HttpError(str(error) or type(error).__name__, connected=True) from None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+@plugin
+async def http() -> AsyncIterator[Http]:
+    """A shared HTTP client."""
+    client = Http()
+    yield client
+    await client.close()

@@ -1,0 +1,110 @@
+"""Chat Completions: from a request to its body."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from dsh.attachments import Attachments
+from dsh.llm import (
+    AssistantMessage,
+    Body,
+    Call,
+    Image,
+    Json,
+    Message,
+    Part,
+    Request,
+    Sink,
+    Text,
+    ToolMessage,
+    ToolSchema,
+)
+
+from ._chat_stream import ChatDecoder
+from ._codec import Decoder, Transcript, image_data, image_stand_in
+
+
+class ChatCodec:
+    path = "/chat/completions"
+
+    def __init__(
+        self,
+        parameters: Callable[[Request], Json],
+        images: Callable[[str], Attachments | None],
+        *,
+        always_reasoning: bool = False,
+    ) -> None:
+        """`parameters` adds the server's own fields. `images` is None for a model that is blind.
+
+        With `always_reasoning`, each assistant message carries `reasoning_content`, even if empty.
+        """
+        self._parameters = parameters
+        self._images = images
+        self._always_reasoning = always_reasoning
+
+    def encode(self, request: Request) -> Body:
+        provider, model = request.choice.provider, request.choice.model
+        transcript = Transcript.of(request, (self, provider, model))
+        transcript.extend(request.messages, lambda new: self._messages(new, provider, model))
+        fields = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
+        system = {"role": "system", "content": request.system} if request.system else None
+        fields |= self._parameters(request)
+        return transcript.body(fields, request.tools, _tool, "messages", system)
+
+    def decoder(self, sink: Sink) -> Decoder:
+        return ChatDecoder(sink)
+
+    def _messages(self, messages: Sequence[Message], provider: str, model: str) -> list[Json]:
+        encoded: list[Json] = []
+        for _, group in groupby(messages, type):
+            # A tool message holds only text, and nothing may come between a reply's results.
+            shown: list[Part] = []
+            for message in group:
+                if isinstance(message, AssistantMessage):
+                    encoded.append(self._assistant(message, message.provider == provider))
+                elif isinstance(message, ToolMessage):
+                    shown += (part for part in message.content if isinstance(part, Image))
+                    text = message.text or "(no text)"
+                    encoded.append(
+                        {"role": "tool", "tool_call_id": message.call_id, "content": text}
+                    )
+                else:
+                    encoded.append(self._user(message.content, model))
+            if shown:
+                encoded.append(self._user([Text("Images from the results above:"), *shown], model))
+        return encoded
+
+    def _user(self, content: Sequence[Part], model: str) -> Json:
+        parts: list[Json] = []
+        for part in content:
+            if isinstance(part, Text):
+                parts.append({"type": "text", "text": part.text})
+            elif data := image_data(part, self._images(model)):
+                url = f"data:{part.media_type};base64,{data}"
+                parts.append({"type": "image_url", "image_url": {"url": url}})
+            else:
+                parts.append({"type": "text", "text": image_stand_in(part)})
+        plain = all("text" in part for part in parts)
+        return {"role": "user", "content": "\n".join(p["text"] for p in parts) if plain else parts}
+
+    def _assistant(self, message: AssistantMessage, own: bool) -> Json:
+        encoded: Json = {"role": "assistant", "content": message.text}
+        opaque = dict(message.opaque or {}) if own else {}
+        field = opaque.pop("reasoning_field", "reasoning_content")
+        if self._always_reasoning:
+            encoded["reasoning_content"] = message.reasoning
+        elif own and message.reasoning:
+            encoded[field] = message.reasoning
+        if calls := message.calls:
+            encoded["tool_calls"] = [_call(call, own) for call in calls]
+        return encoded | opaque
+
+
+def _call(call: Call, own: bool) -> Json:
+    function = {"name": call.name, "arguments": call.valid_arguments}
+    encoded = {"id": call.id, "type": "function", "function": function}
+    return encoded | call.opaque if own and call.opaque else encoded
+
+
+def _tool(tool: ToolSchema) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
