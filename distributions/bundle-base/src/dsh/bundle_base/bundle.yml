@@ -1,0 +1,40 @@
+# A row's `name` is its id unless it says otherwise. Row order is the order of tools and prompt
+# sections; when a row starts is up to the services that it needs.
+- insert:
+    # Sessions
+    - id: session
+    - id: session-persistence-jsonl
+    - id: invariants
+    - id: attachments
+
+    # Models
+    - id: llm
+    - id: http
+    - id: credentials
+    - id: llm-deepseek
+    - id: llm-openai
+    - id: llm-retry
+    - id: reply-retry
+    - id: agent-default-model
+
+    # Agents
+    - id: agent
+    - {id: agent-loop, name: loop-react}
+    - id: request
+    - id: tools
+    - id: system-prompt
+    - id: persona
+    - id: commands
+    - {id: approval, guard: true}
+
+    # Files, processes and the sandbox
+
+    # Context and long runs
+
+    # More tools
+
+    # Delegation and protocols
+
+    # What the log makes possible
+
+    # Live plugins

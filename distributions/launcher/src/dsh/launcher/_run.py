@@ -1,0 +1,93 @@
+"""Runs a profile: mounts its rows, runs its app, and stops it all on the way out."""
+
+import asyncio
+import gc
+import os
+import signal
+from collections.abc import Sequence
+
+import click
+
+from dsh.core import App, ConfigError, DshError, Home, Host, Installed, Spec, explain, printable
+
+from ._flags import launcher_flags, plugin_flags
+
+STOP_SECONDS = 5.0
+
+
+def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> int:
+    own = launcher_flags(arguments)
+    host = Host(own["profile"], own["patch"], home=home, installed=installed, safe=own["safe"])
+    host.trust.everything = own["trust"]
+    composition = host.compose()
+    if own["dump_config"]:
+        from ._dump import dump
+
+        host.check(composition.rows)
+        click.echo(dump(composition.rows), nl=False)
+        return 0
+    specs = host.prepare(host.rows(composition))
+    for warning in composition.warnings:
+        _warn(warning)
+    try:
+        host.flags = plugin_flags(arguments, host.profile, specs)
+    except click.UsageError:  # the flag may be that of a plugin that did not load
+        for failure in filter(None, (spec.failure for spec in specs)):
+            _warn(str(failure))
+        raise
+    # Not asyncio.run: it would wait for threads that plugins left blocked.
+    return asyncio.new_event_loop().run_until_complete(_live(host, [*map(host.with_flags, specs)]))
+
+
+def _warn(text: str) -> None:
+    click.echo(f"dsh: {printable(text)}", err=True)
+
+
+async def _live(host: Host, specs: Sequence[Spec]) -> int:
+    work = asyncio.create_task(_serve(host, specs))
+    received: list[int] = []
+
+    def on_signal(number: int) -> None:
+        if received:
+            os._exit(received[0])
+        received.append(130 if number == signal.SIGINT else 1)
+        work.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    await asyncio.wait([work])
+    closing = asyncio.create_task(host.tree.close())
+    await asyncio.wait([closing], timeout=STOP_SECONDS if received else None)
+    return received[0] if work.cancelled() else work.result()
+
+
+async def _serve(host: Host, specs: Sequence[Spec]) -> int:
+    for warning in await host.start(specs):
+        _warn(warning)
+    gc.freeze()
+    gc.enable()
+    tree = host.tree
+    while True:
+        mount = tree.graph.provider("app", tree.scope, {})
+        if mount is None or mount.ctx is None:
+            cause = tree.graph.why(mount) if mount else "none of its rows is an app."
+            raise ConfigError(f"the profile {host.profile!r} cannot run: {cause}")
+        task = mount.ctx.spawn(_contained(tree.ctx.require(App)))
+        await asyncio.wait([task])
+        if not task.cancelled():
+            if isinstance(result := task.result(), Exception):
+                raise result
+            return result or 0
+        # A reload replaced the app, or it failed. If there is a next version, that one takes over.
+        await tree.settled()
+        if mount.failure:
+            raise DshError(f"the app failed: {mount.failure}")
+
+
+async def _contained(app: App) -> int | Exception:
+    try:
+        return await app.run()
+    except (DshError, BrokenPipeError) as error:
+        return error
+    except Exception as error:
+        return DshError(f"the app failed: {explain(error)}")

@@ -1,0 +1,43 @@
+"""Contract for hot reload."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from dsh.core import event, service
+from dsh.session import Record
+
+
+class Reloaded(Record, frozen=True):
+    """How a reload ended. It is logged in every live session."""
+
+    TYPE = "plugin/reload"
+    outcome: Literal["committed", "unchanged", "rolled-back", "broken", "declined", "needs-restart"]
+    text: str  # the whole story for a person, with file, line and error
+    rows: tuple[str, ...] = ()
+    time: float = 0  # seconds since 1970
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome in ("committed", "unchanged")
+
+
+@event("reload/pending", "emit")
+def reload_pending(blockers: Sequence[str], overdue: bool) -> None:
+    """A reload waits for a step to end. Once it is `overdue`, offer `Gate.force`."""
+
+
+@event("reload/done", "emit")
+def reload_done(report: Reloaded) -> None:
+    """A reload has ended. Screens show it from here, since there may be no session."""
+
+
+@service("reloader")
+class Reloader(Protocol):
+    @property
+    def history(self) -> Sequence[Reloaded]:
+        """The latest reloads of this process, oldest first."""
+        ...
+
+    async def reload(self) -> Reloaded:
+        """Apply what has changed on disk. Never await this inside a step: it waits for steps."""
+        ...
