@@ -31,7 +31,7 @@ class Traits(TypedDict, total=False):
 class Tools:
     def __init__(self, tree: Tree, pool_size: int, timeout: float) -> None:
         self._tree = tree
-        self._pool_size = pool_size
+        self.max_parallel = pool_size
         self._timeout = timeout
         self._tools = Registry[Tool]("tool")
         self._filters = Registry[Callable[[Tool], bool]]("tool filter")
@@ -118,7 +118,7 @@ class Tools:
 
     def pool(self, agent: Agent) -> Pool:
         """Runs and logs one step's calls: `async with tools.pool(agent) as pool`."""
-        return Pool(agent, lambda call: self.prepare(agent, call), self.execute, self._pool_size)
+        return Pool(agent, lambda call: self.prepare(agent, call), self.execute, self.max_parallel)
 
     def _add(
         self,
