@@ -26,6 +26,8 @@
     - id: persona
     - id: commands
     - {id: approval, guard: true}
+    - id: tool-ask-user
+    - id: session-commands
 
     # Files, processes and the sandbox
 

@@ -1,0 +1,22 @@
+"""What every screen shares. All text from here is plain: the screen must still escape it."""
+
+from ._first_run import ProviderOption, missing_key, provider_options, set_up
+from ._status import Status, ago, count, duration, ending, status_of
+from ._tools import ToolState, ToolSummary, diff_stat, summarize
+
+__all__ = [
+    "ProviderOption",
+    "Status",
+    "ToolState",
+    "ToolSummary",
+    "ago",
+    "count",
+    "diff_stat",
+    "duration",
+    "ending",
+    "missing_key",
+    "provider_options",
+    "set_up",
+    "status_of",
+    "summarize",
+]
