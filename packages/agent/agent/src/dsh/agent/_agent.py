@@ -42,6 +42,7 @@ class Agent:
         self._woken = False
         self._closing: asyncio.Task[None] | None = None
         self._unlogged: Reason | None = None
+        self._cancel_reason = Reason("aborted")
 
     def __repr__(self) -> str:
         return f"<Agent {self.id} {self.phase}>"
@@ -121,10 +122,11 @@ class Agent:
         """Tell the user something, through the log."""
         self.session.append(Notice(text, "warning" if warning else "info"))
 
-    def cancel(self) -> None:
-        """End the turn. Queued input stays, and waits for the next wake."""
+    def cancel(self, reason: Reason | None = None) -> None:
+        """End the turn, by default as `aborted`. Queued input stays, and waits for a wake."""
         self._woken = False
         if self._driver and not self._driver.cancelling():
+            self._cancel_reason = reason or Reason("aborted")
             self._driver.cancel()
 
     async def idle(self) -> Outcome:
@@ -171,14 +173,14 @@ class Agent:
 
     def _drive(self) -> None:
         if self.phase == "idle" and not self._closing:
-            self._unlogged = None
+            self._unlogged, self._cancel_reason = None, Reason("aborted")
             self._driver = asyncio.create_task(self._turns(), name=f"agent {self.id}")
             self._driver.add_done_callback(lambda _: self._rest())
             self._enter("running")
 
     def _rest(self) -> None:
         if self._driver and self._driver.cancelled():  # before its first step
-            self._unlogged = Reason("aborted")
+            self._unlogged = self._cancel_reason
         self._driver = None
         if self._woken and not self._closing and self.inbox.wakes():
             self.phase = "idle"
@@ -195,7 +197,7 @@ class Agent:
                     if progress.reason != Reason("completed") or not self.inbox.wakes():
                         return
         except asyncio.CancelledError:
-            await self._end(Reason("aborted"))
+            await self._end(self._cancel_reason)
         except (Exception, SystemExit) as error:
             await self._end(Reason("error", explain(error)))
 
