@@ -32,6 +32,8 @@
     # Files, processes and the sandbox
 
     # Context and long runs
+    - id: presets
+    - id: budget
 
     # More tools
 

@@ -1,0 +1,53 @@
+"""Work modes as YAML files: those that dsh ships, under the user's own."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh.core import Context, Home, Plugin, Row, Rows, read_yaml
+from dsh.system_prompt import SystemPrompt
+from dsh.tools import Tools
+
+_SHIPPED = Path(__file__).with_name("shipped")
+
+
+class Definition(NamedTuple):
+    description: str
+    rows: list[Row]
+
+
+def files(home: Home) -> dict[str, Path]:
+    found = (
+        path
+        for folder in (_SHIPPED, home.path / "presets")
+        for path in sorted(folder.glob("[!.]*"))
+        if path.suffix in (".yml", ".yaml") and path.stem != "standard"
+    )
+    return {path.stem: path for path in found}
+
+
+def read(path: Path) -> Definition:
+    document, origin = read_yaml(path)
+    keys = origin.mapping(document or {}, "a preset", ("description", "prompt", "tools", "rows"))
+    description, persona = (
+        origin.at(key).string(keys[key], f"`{key}`").strip() if key in keys else ""
+        for key in ("description", "prompt")
+    )
+    listed = origin.at("tools").sequence(keys.get("tools"), "`tools`")
+    names = [origin.at("tools", at).string(it, "a tool's name") for at, it in enumerate(listed)]
+    rows = Rows()
+    rows.insert(keys.get("rows"), origin.at("rows"), f"preset {path.stem}")
+    own = [Row("preset", _outline(persona, names if "tools" in keys else None), origin=origin)]
+    return Definition(description, [*(row for row in rows.by_id.values() if not row.disabled), *own])
+
+
+def _outline(persona: str, names: list[str] | None) -> Plugin:
+    def outline(ctx: Context, tools: Tools, prompt: SystemPrompt) -> None:
+        """The prompt and the choice of tools of a work mode."""
+        from fnmatch import fnmatchcase
+
+        if persona:
+            prompt.section(ctx, "persona", persona)
+        if names is not None:
+            tools.restrict(ctx, "preset", lambda it: any(fnmatchcase(it.name, n) for n in names))
+
+    return Plugin(outline, guard=False)

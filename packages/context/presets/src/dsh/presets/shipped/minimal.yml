@@ -1,0 +1,3 @@
+description: A shell and an editor, with a one-line prompt.
+prompt: You are a software engineer. Do the user's task with the shell and the editor.
+tools: [bash, str_replace_editor]
