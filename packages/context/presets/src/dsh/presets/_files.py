@@ -37,7 +37,9 @@ def read(path: Path) -> Definition:
     rows = Rows()
     rows.insert(keys.get("rows"), origin.at("rows"), f"preset {path.stem}")
     own = [Row("preset", _outline(persona, names if "tools" in keys else None), origin=origin)]
-    return Definition(description, [*(row for row in rows.by_id.values() if not row.disabled), *own])
+    return Definition(
+        description, [*(row for row in rows.by_id.values() if not row.disabled), *own]
+    )
 
 
 def _outline(persona: str, names: list[str] | None) -> Plugin:
@@ -47,7 +49,7 @@ def _outline(persona: str, names: list[str] | None) -> Plugin:
 
         if persona:
             prompt.section(ctx, "persona", persona)
-        if names is not None:
-            tools.restrict(ctx, "preset", lambda it: any(fnmatchcase(it.name, n) for n in names))
+        if (patterns := names) is not None:
+            tools.restrict(ctx, "preset", lambda it: any(fnmatchcase(it.name, n) for n in patterns))
 
     return Plugin(outline, guard=False)

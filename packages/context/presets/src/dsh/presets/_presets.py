@@ -1,4 +1,4 @@
-"""Each work mode is a scope, with its rows mounted once. An agent's scope lies inside its mode's."""
+"""A work mode is a scope, with its rows mounted once. An agent's scope lies in its mode's."""
 
 import asyncio
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Presets:
         self._mounting = asyncio.Lock()
 
     def list(self) -> list[Preset]:
-        """Every work mode, `standard` first. One whose file is broken says so in its description."""
+        """Every work mode, `standard` first. A broken one says so in its description."""
         from ._files import files, read
 
         found = {STANDARD: "Every standard tool."}
@@ -100,6 +100,8 @@ class Presets:
     async def _attach(self, name: str, rows: Sequence[Row], scope: Scope) -> None:
         host = self._host
         outcome = await host.tree.attach(self._ctx, f"preset-{name}", host.prepare(rows), scope)
-        waiting = (it for it in host.tree.mounts.values() if it.scope is scope and it.state != "active")
+        waiting = (
+            it for it in host.tree.mounts.values() if it.scope is scope and it.state != "active"
+        )
         if problems := [*map(str, outcome.failures)] or [*map(host.tree.graph.why, waiting)]:
             raise ConfigError(f"the preset {name!r} cannot start: {' '.join(problems)}")

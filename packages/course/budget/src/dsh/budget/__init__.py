@@ -43,7 +43,9 @@ def budget(ctx: Context, agents: Agents, commands: Commands | None, config: Conf
     async def apply_flags(agent: Agent) -> None:
         if not agent.parent and not budgets.account(agent):
             seconds = None if config.max_time is None else parse_seconds(config.max_time)
-            budgets.set(agent, Limits(config.max_steps, config.max_tokens, config.max_cost, seconds))
+            budgets.set(
+                agent, Limits(config.max_steps, config.max_tokens, config.max_cost, seconds)
+            )
 
     @ctx.on(agent_pre_step, priority=1000)
     async def admit(next: Next[Input, Input | Stop], messages: Input, agent: Agent) -> Input | Stop:

@@ -53,7 +53,7 @@ class Budgets:
     def refusal(self, agent: Agent) -> str | None:
         """Why the agent may take no further step, if it may not."""
         for account in self.over(agent):
-            if why := account.exhausted or (account.limits.max_cost and _unpriced(agent)):
+            if why := account.exhausted or (_unpriced(agent) if account.limits.max_cost else None):
                 return why
         return None
 

@@ -47,7 +47,9 @@ class Account:
 
     def __str__(self) -> str:
         lines = self._lines()
-        return ", ".join(f"{it} {round(spent, 2):,.10g} of {most:,.10g}" for it, spent, most in lines)
+        return ", ".join(
+            f"{it} {round(spent, 2):,.10g} of {most:,.10g}" for it, spent, most in lines
+        )
 
     @property
     def seconds(self) -> float:
