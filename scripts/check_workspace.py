@@ -9,6 +9,7 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 Providers = Mapping[str, set[str]]  # distributions, by the module that they provide
@@ -61,7 +62,7 @@ def check(root: Path) -> Iterator[str]:
         yield from (f"{folder.relative_to(root)} {it}" for it in check_member(folder, providers))
 
     extras = config["project"].get("optional-dependencies", {}).values()
-    for requirement in sum(extras, config["project"]["dependencies"]):
+    for requirement in chain(config["project"]["dependencies"], *extras):
         if requirement.startswith("dsh") and " @ {root:uri}/" not in requirement:
             yield f"pyproject.toml would look {requirement} up in an index. Give its path"
     for file in (*root.glob("core/src/**/*.py"), *root.glob("core/*.*")):
