@@ -82,14 +82,16 @@ class Tools:
         """The tools in scope, whether offered to the model or not."""
         return self._tools.view(ctx)
 
-    def offered(self, ctx: Context) -> Mapping[str, Tool]:
+    def offered(self, ctx: Context, ignoring: str | None = None) -> Mapping[str, Tool]:
+        """The tools that pass every restriction, or every one but that named by `ignoring`."""
+
         def build(_: Scope) -> Mapping[str, Tool]:
-            filters = self._filters.view(ctx).values()
+            filters = [keep for name, keep in self._filters.view(ctx).items() if name != ignoring]
             return {
                 name: it for name, it in self.all(ctx).items() if all(keep(it) for keep in filters)
             }
 
-        return ctx.scope.view((self, "offered"), build)
+        return ctx.scope.view((self, "offered", ignoring), build)
 
     def schemas(self, ctx: Context) -> tuple[ToolSchema, ...]:
         return ctx.scope.view(

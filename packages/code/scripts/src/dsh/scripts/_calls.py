@@ -93,6 +93,7 @@ class InnerCalls:
         agent.session.append(
             InnerCalled(parent_id, call.id, call.name, call.arguments, title, kind)
         )
+        self._outer.show(f"→ {call.name} {title}\n")
         try:
             if ready:
                 result = await self._tools.execute(ready)
