@@ -36,6 +36,12 @@
     - id: budget
 
     # More tools
+    - id: code-runtime
+    - id: web-search
+    - id: web-search-deepseek
+    - id: web-search-exa
+    - id: web-search-perplexity
+    - id: tool-web
 
     # Delegation and protocols
 

@@ -1,8 +1,8 @@
 """One HTTP client for all plugins. It obeys the usual proxy and CA variables."""
 
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 CONNECT_SECONDS = 20.0
+_HEADER = 65_536  # bytes; real sites send longer ones than aiohttp accepts by default
 
 
 class HttpError(DshError):
@@ -48,6 +49,31 @@ def proxy_for(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def _uses_proxy() -> bool:
+    return any(name.lower().endswith("_proxy") for name in os.environ)
+
+
+@asynccontextmanager
+async def _exchange(
+    request: "AbstractAsyncContextManager[aiohttp.ClientResponse]", idle_seconds: float
+) -> AsyncGenerator[Response]:
+    import aiohttp
+
+    try:
+        async with request as response:
+            yield Response(response.status, response.headers, response.content.iter_any())
+    except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        raise HttpError(str(error), connected=False) from None
+    except aiohttp.SocketTimeoutError:
+        raise HttpError(f"nothing came for {idle_seconds:g} s", connected=True) from None
+    except aiohttp.ClientPayloadError:
+        raise HttpError("the connection was cut", connected=True) from None
+    except aiohttp.ClientResponseError as error:  # its text may hold a proxy's password
+        raise HttpError(f"{error.status} {error.message}", connected=False) from None
+    except aiohttp.ClientError as error:
+        raise HttpError(str(error) or type(error).__name__, connected=True) from None
+
+
 @service("http")
 class Http:
     def __init__(self) -> None:
@@ -67,29 +93,48 @@ class Http:
                 connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
             )
         if url not in self._proxies:  # aiohttp's own look-up takes a thread for each request
-            uses_proxy = any(name.lower().endswith("_proxy") for name in os.environ)
-            self._proxies[url] = proxy_for(url) if uses_proxy else None
+            self._proxies[url] = proxy_for(url) if _uses_proxy() else None
+        request = self._session.post(
+            url,
+            data=body,
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=idle_seconds),
+            proxy=self._proxies[url],
+            allow_redirects=False,
+        )
+        async with _exchange(request, idle_seconds) as response:
+            yield response
+
+    @asynccontextmanager
+    async def get(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        idle_seconds: float,
+        vet: Callable[[str, Sequence[str]], None],
+    ) -> AsyncGenerator[Response]:
+        """For a URL that is not trusted. Redirects are not followed.
+
+        `vet` gets the host and its addresses (none if only a proxy could know them), and raises
+        to refuse. The name is not looked up again, so DNS cannot change its answer afterwards.
+        """
+        import aiohttp
+
+        from ._pinning import PinnedResolver, look_up, parse_url
+
+        target = parse_url(url)
+        host, proxy = target.raw_host or "", proxy_for(str(target)) if _uses_proxy() else None
+        if not (addresses := await look_up(host)) and not proxy:
+            raise HttpError(f"the name {host} does not resolve", connected=False)
+        vet(host, addresses)
+        connector = aiohttp.TCPConnector(resolver=None if proxy else PinnedResolver(addresses))
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=idle_seconds)
-        try:
-            async with self._session.post(
-                url,
-                data=body,
-                headers=headers,
-                timeout=timeout,
-                proxy=self._proxies[url],
-                allow_redirects=False,
-            ) as response:
-                yield Response(response.status, response.headers, response.content.iter_any())
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise HttpError(str(error), connected=False) from None
-        except aiohttp.SocketTimeoutError:
-            raise HttpError(f"nothing came for {idle_seconds:g} s", connected=True) from None
-        except aiohttp.ClientPayloadError:
-            raise HttpError("the connection was cut", connected=True) from None
-        except aiohttp.ClientResponseError as error:  # its text may hold a proxy's password
-            raise HttpError(f"{error.status} {error.message}", connected=False) from None
-        except aiohttp.ClientError as error:
-            raise HttpError(str(error) or type(error).__name__, connected=True) from None
+        async with aiohttp.ClientSession(
+            connector=connector, timeout=timeout, max_field_size=_HEADER, max_line_size=_HEADER
+        ) as session:
+            request = session.get(target, headers=headers, proxy=proxy, allow_redirects=False)
+            async with _exchange(request, idle_seconds) as response:
+                yield response
 
     async def close(self) -> None:
         if self._session:
