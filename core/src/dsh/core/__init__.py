@@ -1,7 +1,7 @@
 """The kernel: plugins, services, events and effects."""
 
 from ._context import Context
-from ._discovery import Installed
+from ._discovery import Installed, is_own
 from ._documents import Origin, parse_yaml, read_yaml
 from ._errors import ConfigError, DshError, accuse, blame, describe, explain, nearest
 from ._events import Event, Next, event, known_events
@@ -16,6 +16,7 @@ from ._rows import Row, Rows
 from ._scope import Scope
 from ._services import Live, service, service_name
 from ._settings import Flag, Settings, flag, flags_of
+from ._sources import Sources, editable_root, local_name, source_files, unit_name
 from ._text import printable
 from ._tree import Outcome, Tree, plugin_failed, plugins_changed
 from ._trust import Trust, Unapproved
@@ -45,6 +46,7 @@ __all__ = [
     "Rows",
     "Scope",
     "Settings",
+    "Sources",
     "Spec",
     "State",
     "Tree",
@@ -53,11 +55,14 @@ __all__ = [
     "accuse",
     "blame",
     "describe",
+    "editable_root",
     "event",
     "explain",
     "flag",
     "flags_of",
+    "is_own",
     "known_events",
+    "local_name",
     "nearest",
     "parse_yaml",
     "plugin",
@@ -68,4 +73,6 @@ __all__ = [
     "read_yaml",
     "service",
     "service_name",
+    "source_files",
+    "unit_name",
 ]

@@ -12,6 +12,11 @@ from ._home import Home
 Group = Literal["dsh.plugins", "dsh.bundles", "dsh.profiles", "dsh.commands"]
 
 
+def is_own(point: EntryPoint) -> bool:
+    """Whether it is part of dsh: the `dsh` namespace is not for other people's plugins."""
+    return point.value.startswith("dsh.")
+
+
 class Installed:
     """Covers the Python environment, then each folder in `$DSH_HOME/site`."""
 

@@ -17,6 +17,13 @@ class Home:
         self.plugins = self.path / "plugins"
         self.site = self.path / "site"
 
+    def plugin_sources(self) -> list[Path]:
+        """The files and packages in `plugins/` that are mounted. Helpers start with `_`."""
+        entries = sorted(self.plugins.glob("[!._#]*"))
+        return [
+            it for it in entries if (it if it.suffix == ".py" else it / "__init__.py").is_file()
+        ]
+
     def folder(self, *parts: str) -> Path:
         """A folder in the home, created so that only the user can enter it."""
         folder = self.path.joinpath(*parts)

@@ -1,13 +1,14 @@
 """Brings a profile to life: from files to rows, from rows to loaded plugins, into a tree."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
 import attrs
 
-from ._discovery import Installed
+from ._discovery import Installed, is_own
 from ._errors import ConfigError, DshError, nearest
 from ._gate import Gate
 from ._home import Home
@@ -17,7 +18,7 @@ from ._profiles import Composition
 from ._rows import Row
 from ._services import service
 from ._settings import Settings, flags_of
-from ._sources import import_path, plugins_in
+from ._sources import Sources, editable_root, plugins_in, unit_name
 from ._tree import Tree
 from ._trust import Trust
 from ._watchdog import TimeLimit, watchdog
@@ -51,17 +52,27 @@ class Host:
         self.installed = installed or Installed(self.home, safe)
         self.flags: dict[str, Any] = {}  # given on the command line, by the flag's first name
         self.trust = Trust(self.home)
+        self.sources = Sources(self.trust.check)
         self.gate = Gate()
         self.tree = Tree()
+        self.tree.ctx.defer(self.sources.close, "imports")
         for value in (self, self.home, self.gate, self.trust):
             self.tree.provide(value)
 
+    @cached_property
+    def composition(self) -> Composition:
+        """The one that is mounted."""
+        return self.compose()
+
     def compose(self) -> Composition:
-        return Composition(self.home, self.installed, self.profile, self.patches)
+        """Read the profile's files as they are now."""
+        home, installed = self.home, self.installed
+        return Composition(home, installed, self.profile, self.patches, self.trust.check, self.safe)
 
     def rows(self, composition: Composition) -> list[Row]:
+        """The rows to mount."""
         rows = {row.id: row for row in (*composition.rows, *self.extra_rows)}.values()
-        return [row for row in rows if not row.disabled and not (self.safe and self._foreign(row))]
+        return [row for row in rows if not row.disabled]
 
     def prepare(self, rows: Iterable[Row]) -> list[Spec]:
         """Load each row's code and fill its config.
@@ -89,18 +100,11 @@ class Host:
         """Mount the profile. Returns a sentence for each plugin that does not run."""
         warnings: list[str] = []
         if specs is None:
-            composition = self.compose()
-            specs, warnings = self.prepare(self.rows(composition)), composition.warnings
+            specs, warnings = self.prepare(self.rows(self.composition)), self.composition.warnings
+        self.trust.starting = False
         await self.tree.apply(specs)
         idle = (mount for mount in self.tree.mounts.values() if mount.state != "active")
         return [*warnings, *map(self.tree.graph.why, idle)]
-
-    def _foreign(self, row: Row) -> bool:
-        """Whether the row's code is anything but dsh's own."""
-        if isinstance(row.name, Plugin):
-            return False
-        point = self.installed["dsh.plugins"].get(row.name)
-        return point is None or not point.module.startswith("dsh.")
 
     def _prepare(self, row: Row, settings: Settings) -> list[Spec]:
         self._check_exists(row)
@@ -112,8 +116,9 @@ class Host:
         if row.config and not any(plugin.config for plugin in plugins):
             raise row.config_origin.error(f"the plugin of row {row.id!r} takes no config.")
         specs: list[Spec] = []
+        part_of = row.id if len(plugins) > 1 else None
         for plugin in plugins:
-            own = row if len(plugins) == 1 else row._replace(id=f"{row.id}.{plugin.name}")
+            own = row._replace(id=f"{row.id}.{plugin.name}") if part_of else row
             try:
                 config = plugin.config and settings.fill(
                     plugin.config, row.config, row.config_origin
@@ -122,15 +127,15 @@ class Host:
                 if row.config_origin.text:
                     raise
                 # No patch mentions this plugin, so its unmet config must not stop the others.
-                specs.append(Spec(own, plugin, None, Failure(own.id, str(error))))
+                specs.append(Spec(own, plugin, None, Failure(own.id, str(error)), part_of))
             else:
-                specs.append(self.with_flags(Spec(own, plugin, config)))
+                specs.append(self.with_flags(Spec(own, plugin, config, None, part_of)))
         return specs
 
     def _check_exists(self, row: Row) -> None:
         known = self.installed["dsh.plugins"]
         if path := row.path:
-            if not path.exists():
+            if not path.exists() and path not in self.sources.pinned:
                 hint = nearest(path.name, (it.name for it in path.parent.glob("*.py")))
                 raise row.origin.error(f"there is no file or package at {path}.{hint}")
         elif isinstance(row.name, str) and row.name not in known:
@@ -140,8 +145,14 @@ class Host:
     def _load(self, row: Row) -> list[Plugin]:
         if isinstance(row.name, Plugin):
             return [row.name]
-        path = row.path
-        found = import_path(path) if path else self.installed["dsh.plugins"][row.name].load()
+        if path := row.path:
+            return plugins_in(self.sources.import_path(path))
+        point = self.installed["dsh.plugins"][row.name]
+        unit = unit_name(point.module)
+        root = None if is_own(point) else editable_root(unit)
+        if root and not root.is_relative_to(self.home.site):
+            self.sources.take_on(unit, root)  # so that it is checked: a tool may have written it
+        found = point.load()
         if isinstance(found, ModuleType):
             return plugins_in(found)
         if not isinstance(found, Plugin):

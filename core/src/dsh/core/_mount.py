@@ -41,6 +41,7 @@ class Spec(NamedTuple):
     plugin: Plugin | None
     config: Any = None
     failure: Failure | None = None
+    part_of: str | None = None  # the row's own id, if its file has several plugins
 
     def same_as(self, other: "Spec") -> bool:
         mine, theirs = self.row, other.row

@@ -1,12 +1,13 @@
 """Stacks the layers of a profile: bundles, its patch, the home's plugins and patch, --patch."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ._discovery import Group, Installed
+from ._discovery import Group, Installed, is_own
 from ._documents import Origin, read_yaml
 from ._errors import ConfigError, describe, nearest
 from ._home import Home
@@ -23,60 +24,84 @@ class Composition:
     """The rows of a profile, and the files that they were read from."""
 
     def __init__(
-        self, home: Home, installed: Installed, profile: str, patches: Sequence[Path] = ()
+        self,
+        home: Home,
+        installed: Installed,
+        profile: str,
+        patches: Sequence[Path] = (),
+        check: Callable[[Path, bytes], None] = lambda path, content: None,
+        safe: bool = False,
     ) -> None:
-        self.files: list[Path] = []
+        """`check` may refuse a file that is not dsh's own. `safe` leaves out all such plugins."""
+        self.files: dict[Path, bytes] = {}
         self.warnings: list[str] = []
         self._home = home
         self._installed = installed
+        self._check = check
+        self._safe = safe
         self._rows = Rows()
 
         documents = self._profile_documents(profile)
-        listing, place = next(
-            ((d, o) for d, o in reversed(documents) if "bundles" in d), documents[0]
-        )
-        names = place.at("bundles").sequence(listing.get("bundles"), "`bundles`")
-        for name in dict.fromkeys(
-            [BASE, *(place.at("bundles").string(n, "a bundle") for n in names)]
-        ):
-            self._rows.apply(*self._bundle(name, place.at("bundles")), name)
+        self._add_bundles(*next((it for it in documents[::-1] if "bundles" in it[0]), documents[0]))
+        bundled = dict(self._rows.by_id)
         for document, origin in documents:
-            self._rows.apply(document.get("patch"), origin.at("patch"), f"profile {profile}")
+            self._apply(document.get("patch"), origin.at("patch"), f"profile {profile}")
         self._add_home_plugins()
         if home.patch.exists():
-            self._rows.apply(*self._read(home.patch), str(home.patch), cache(self._in_any_bundle))
+            self._apply(*self._read(home.patch), str(home.patch), cache(self._in_any_bundle))
         for path in patches:
-            self._rows.apply(*self._read(path.resolve()), f"--patch {path}")
+            self._apply(*self._read(Path(os.path.abspath(path))), f"--patch {path}")
+        self.rows = list(self._rows.by_id.values())
+        if safe:
+            self.rows = [self._made_safe(row, bundled.get(row.id)) for row in self.rows]
 
-    @property
-    def rows(self) -> list[Row]:
-        return list(self._rows.by_id.values())
+    def _apply(
+        self,
+        patch: object,
+        origin: Origin,
+        layer: str,
+        elsewhere: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._rows.apply(patch, origin, layer, lambda row_id: self._safe or elsewhere(row_id))
 
-    def _read(self, path: Path) -> tuple[Any, Origin]:
-        self.files.append(path)
-        return read_yaml(path)
+    def _read(self, path: Path, own: bool = False) -> tuple[Any, Origin]:
+        document, origin = read_yaml(path)
+        if not own:
+            self._check(path, origin.text)
+        self.files[path] = origin.text
+        return document, origin
+
+    def _made_safe(self, row: Row, bundled: Row | None) -> Row:
+        point = self._installed["dsh.plugins"].get(str(row.name))
+        return row if point and is_own(point) else bundled or row._replace(disabled=True)
+
+    def _add_bundles(self, profile: dict[str, Any], origin: Origin) -> None:
+        origin, known = origin.at("bundles"), self._installed["dsh.bundles"]
+        listed = origin.sequence(profile.get("bundles"), "`bundles`")
+        for name in dict.fromkeys([BASE, *(origin.string(it, "a bundle") for it in listed)]):
+            own = name in known and is_own(known[name])
+            if self._safe and not own:
+                continue
+            if name not in known:
+                hint = nearest(name, known) or " Install the package that has it."
+                raise origin.error(f"there is no bundle {name!r}.{hint}")
+            self._apply(*self._read(self._shipped("dsh.bundles", name), own), name)
 
     def _profile_documents(self, name: str) -> list[tuple[dict[str, Any], Origin]]:
         """The shipped profile of that name, then the user's, which may build on it."""
-        paths = (
-            [self._shipped("dsh.profiles", name)] if name in self._installed["dsh.profiles"] else []
-        )
-        if (own := self._home.profiles / f"{name}.yml").is_file():
-            paths.append(own)
-        if not paths:
+        read: list[tuple[Any, Origin]] = []
+        if point := self._installed["dsh.profiles"].get(name):
+            read.append(self._read(self._shipped("dsh.profiles", name), is_own(point)))
+        if (path := self._home.profiles / f"{name}.yml").is_file():
+            read.append(self._read(path))
+        if not read:
             known = profile_names(self._home, self._installed)
             raise ConfigError(
                 f"there is no profile {name!r}.{nearest(name, known)} "
-                f"Profiles: {', '.join(known)}. Your own go in {own}."
+                f"Profiles: {', '.join(known)}. Your own go in {path}."
             )
         keys = ("description", "bundles", "patch")
-        return [(o.mapping(d or {}, "a profile", keys), o) for d, o in map(self._read, paths)]
-
-    def _bundle(self, name: str, origin: Origin) -> tuple[Any, Origin]:
-        if name not in (known := self._installed["dsh.bundles"]):
-            hint = nearest(name, known) or " Install the package that has it."
-            raise origin.error(f"there is no bundle {name!r}.{hint}")
-        return self._read(self._shipped("dsh.bundles", name))
+        return [(origin.mapping(it or {}, "a profile", keys), origin) for it, origin in read]
 
     def _shipped(self, group: Group, name: str) -> Path:
         point = self._installed[group][name]
@@ -89,10 +114,7 @@ class Composition:
 
     def _add_home_plugins(self) -> None:
         folder, rows = self._home.plugins, self._rows.by_id
-        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-            is_source = (path.suffix == ".py" and path.is_file()) or (path / "__init__.py").exists()
-            if not is_source or path.name.startswith((".", "_", "#")):
-                continue
+        for path in self._home.plugin_sources():
             if path.stem in rows:
                 self.warnings.append(f"{path} is skipped: a row has that id. Rename the file.")
             else:

@@ -1,5 +1,6 @@
 """Rows say what is mounted. Patches, applied in layers over an empty list, make the rows."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -102,7 +103,7 @@ def _change(row: Row, item: dict[str, Any], place: Origin, layer: str) -> Row:
     if "name" in item:
         name = place.at("name").string(item["name"], "`name`")
         if name.startswith((".", "~")) or "/" in name or name.endswith(".py"):
-            name = str((place.file.parent / Path(name).expanduser()).resolve())
+            name = os.path.abspath(place.file.parent / Path(name).expanduser())
         row = row._replace(name=name, origin=place.at("name"))
     if "config" in item:
         config: Any = {} if item["config"] is None else item["config"]

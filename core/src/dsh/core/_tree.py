@@ -5,7 +5,7 @@ Invariant, between changes: a plugin is active only while all that it was given 
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
@@ -83,6 +83,11 @@ class Tree:
     def down_guards(self, scope: Scope) -> list[Mount]:
         """The guards over `scope` that are configured but not active."""
         return [mount for mount in self._down_guards if mount.scope in scope.chain()]
+
+    @property
+    def configured(self) -> Collection[str]:
+        """The ids of the rows that came from `apply`, not from a branch."""
+        return self._configured.keys()
 
     def difference(self, specs: Sequence[Spec]) -> Changes:
         """What it takes to make `specs` the configured rows."""

@@ -19,13 +19,11 @@ VERSION = 1
 
 
 class Unapproved(ConfigError):
-    def __init__(self, path: Path, content: bytes) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__(
             f"{path} is in a workspace, where tools can write, and you have not approved it as it "
             "is now. Read it, then start dsh with --trust."
         )
-        self.path = path
-        self.content = content
 
 
 @service("trust")
@@ -36,6 +34,7 @@ class Trust:
         self.everything = False  # --trust: approve what is found, as it is found
         self.ask: Callable[[Path, bytes], bool] | None = None  # during start-up, at a terminal
         self.starting = True
+        self.refused: dict[Path, bytes] = {}  # what `check` has turned down
         self._home = home
         self._file = home.path / "trust.jsonl"
         self._exposed: set[str] = set()
@@ -74,9 +73,11 @@ class Trust:
             return
         # Naming a file in a new place is the user's approval of it.
         new_place = not any(str(folder) in self._known_folders for folder in path.parents[:2])
-        if self.is_exposed(path) and not (self.starting and new_place):
-            if not (self.starting and self.ask and self.ask(path, content)):
-                raise Unapproved(path, content)
+        if self.is_exposed(path) and not (
+            self.starting and (new_place or (self.ask and self.ask(path, content)))
+        ):
+            self.refused[path] = content
+            raise Unapproved(path)
         self.approve(path, content)
 
     def _append(self, entry: dict[str, str]) -> None:

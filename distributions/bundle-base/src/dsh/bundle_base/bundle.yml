@@ -48,3 +48,4 @@
     # What the log makes possible
 
     # Live plugins
+    - id: hmr

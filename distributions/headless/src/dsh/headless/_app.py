@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import attrs
 from dsh.agent import Agent, Agents, Outcome, settle
 from dsh.core import App, ConfigError, Context, Failure, flag, plugin, plugin_failed
 from dsh.llm import Models
+from dsh.reload import Reloaded, reload_done, reload_pending
 from dsh.session import Event, Notice, Record, Session, session_event
 
 from ._output import JsonOutput, PlainOutput, note
@@ -104,5 +106,13 @@ def headless(ctx: Context, agents: Agents, models: Models, config: Config) -> Ap
     @ctx.on(plugin_failed)
     def report(failure: Failure) -> None:
         note(f"dsh: plugin {failure}")
+
+    @ctx.on(reload_pending)
+    def pending(blockers: Sequence[str], overdue: bool) -> None:
+        note(f"dsh: reload {'still waits for' if overdue else 'pending:'} {', '.join(blockers)}")
+
+    @ctx.on(reload_done)
+    def reloaded(report: Reloaded) -> None:
+        note(f"dsh: {report.text}")
 
     return app

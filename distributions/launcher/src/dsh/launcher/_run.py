@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -19,7 +20,9 @@ def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> i
     own = launcher_flags(arguments)
     host = Host(own["profile"], own["patch"], home=home, installed=installed, safe=own["safe"])
     host.trust.everything = own["trust"]
-    composition = host.compose()
+    if os.isatty(0) and os.isatty(2):
+        host.trust.ask = _ask_to_trust
+    composition = host.composition
     if own["dump_config"]:
         from ._dump import dump
 
@@ -37,6 +40,12 @@ def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> i
         raise
     # Not asyncio.run: it would wait for threads that plugins left blocked.
     return asyncio.new_event_loop().run_until_complete(_live(host, [*map(host.with_flags, specs)]))
+
+
+def _ask_to_trust(path: Path, content: bytes) -> bool:
+    click.echo(printable(content.decode(errors="backslashreplace")), err=True)
+    _warn(f"{path}, above, is in a workspace, and you have not approved it as it is now.")
+    return click.confirm("Run it, outside the sandbox?", err=True)
 
 
 def _warn(text: str) -> None:

@@ -6,12 +6,14 @@ from typing import Literal, Protocol
 from dsh.core import event, service
 from dsh.session import Record
 
+Ending = Literal["committed", "unchanged", "rolled-back", "broken", "declined", "needs-restart"]
+
 
 class Reloaded(Record, frozen=True):
     """How a reload ended. It is logged in every live session."""
 
     TYPE = "plugin/reload"
-    outcome: Literal["committed", "unchanged", "rolled-back", "broken", "declined", "needs-restart"]
+    outcome: Ending
     text: str  # the whole story for a person, with file, line and error
     rows: tuple[str, ...] = ()
     time: float = 0  # seconds since 1970

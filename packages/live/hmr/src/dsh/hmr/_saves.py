@@ -1,0 +1,74 @@
+"""What has been saved since the running tree was made."""
+
+import asyncio
+from collections.abc import Collection
+from pathlib import Path
+
+from dsh.core import Host
+
+from ._units import Edits, Units, read
+
+CONFIG = ""  # stands, among the names of units, for all that the rows are made from
+_EDITOR_SECONDS = 0.15
+
+
+class Saves:
+    def __init__(self, host: Host, units: Units) -> None:
+        self.rejected: dict[str, Edits] = {}  # saved and tried, but not running
+        self._host = host
+        self._units = units
+        self._mounted: Edits = dict.fromkeys(self.config_files)
+        self._mounted |= host.composition.files
+        self._mounted |= {
+            row.path: b""
+            for row in host.composition.rows
+            if row.path and row.path.parent == host.home.plugins
+        }
+        self._mounted |= dict.fromkeys(host.home.site.glob("[!.]*"), b"")
+
+    @property
+    def config_files(self) -> list[Path]:
+        host = self._host
+        own = [host.home.patch, host.home.profiles / f"{host.profile}.yml"]
+        return list(dict.fromkeys([*own, *host.composition.files]))
+
+    def mounted(self, state: Edits) -> None:
+        self._mounted = state | self._host.composition.files
+
+    async def find(self, paths: Collection[Path] | None) -> dict[str, Edits]:
+        """The edits among `paths` that have not been tried; with None, all edits."""
+        self._units.discover()
+        if paths is None:
+            names = {CONFIG, *self._units.roots}
+        else:
+            names = {unit for unit in map(self._units.of_file, paths) if unit}
+            if not all(path in self._host.sources.pinned and path.exists() for path in paths):
+                roots = self._units.roots.items()  # a folder around them may have been replaced
+                names |= {CONFIG, *(it for it, root in roots if root.parent in paths)}
+        found = self._differences(names)
+        # Editors empty a file, or move it away, for a moment while they save.
+        if any(self._emptied(path, it) for edits in found.values() for path, it in edits.items()):
+            await asyncio.sleep(_EDITOR_SECONDS)
+            found = self._differences(names)
+        for name in names - found.keys():
+            if self.rejected.get(name):  # the user has taken the edit back
+                del self.rejected[name]
+        return {k: v for k, v in found.items() if paths is None or self.rejected.get(k) != v}
+
+    def _differences(self, names: set[str]) -> dict[str, Edits]:
+        found = self._units.edits(names - {CONFIG})
+        if CONFIG in names and (state := self._config_state()) != self._mounted:
+            found[CONFIG] = state
+        return found
+
+    def _config_state(self) -> Edits:
+        home = self._host.home
+        state: Edits = {path: read(path) for path in self.config_files}
+        return state | dict.fromkeys([*home.plugin_sources(), *home.site.glob("[!.]*")], b"")
+
+    def _emptied(self, path: Path, content: bytes | None) -> bool:
+        """Whether a file that had content has none now, or a new plugin has none yet."""
+        if content or read(path) or path.is_dir():
+            return False
+        known = self._mounted.get(path) or self._host.sources.pinned.get(path)
+        return bool(known) or (path.parent == self._host.home.plugins and path not in self._mounted)
