@@ -25,6 +25,7 @@ class Traits(TypedDict, total=False):
     kind: ToolKind
     timeout: float | None  # in seconds; None for a tool that keeps its own limit, or waits
     title: Callable[[Json], str]  # what screens show of a call; by default its first text argument
+    preview: Callable[[ToolCall], Awaitable[str]]  # the diff that a call would make, for approval
 
 
 @service("tools")

@@ -46,6 +46,7 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
     kind: ToolKind = "other"
     timeout: float | None = None
     title: Callable[[Json], str] | None = None
+    preview: Callable[["ToolCall"], Awaitable[str]] | None = None
 
     @property
     def name(self) -> str:

@@ -1,7 +1,9 @@
 """Asking a person for leave. When nobody can answer, the answer is no."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -78,6 +80,22 @@ async def approval_request(
     It is dispatched in the scope of the root agent, so a subagent's requests reach the user.
     """
     raise NotImplementedError
+
+
+class SavedRule(NamedTuple):
+    id: str
+    text: str  # the exact rule, in the words that were shown when it was chosen
+
+
+@service("approval-rules")
+class ApprovalRules(Protocol):
+    """The rules that were chosen with "always", for a settings page."""
+
+    def saved(self) -> Sequence[SavedRule]: ...
+
+    def remove(self, rule_id: str) -> None:
+        """Raises DshError if there is no such rule."""
+        ...
 
 
 async def _nobody(_: ApprovalRequest) -> Decision:
