@@ -30,6 +30,21 @@
     - id: session-commands
 
     # Files, processes and the sandbox
+    - id: fs-local
+    - id: subprocess-local
+    - {id: sandbox, guard: true}
+    - {id: sandbox-policy, guard: true}
+    - {id: permission, guard: true}
+    - {id: git-guard, guard: true}
+    - {id: read-before-write, guard: true}
+    - id: spill-local
+    - id: spill-policy
+    - id: jobs
+    - id: shell-bash
+    - id: tool-fs
+    - id: tool-fs-search
+    - id: tool-bash
+    - id: tool-jobs
 
     # Context and long runs
     - id: presets

@@ -9,6 +9,7 @@ no sandbox reaches, that policy asks before each call to a tool of kind "execute
 """
 
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
@@ -31,9 +32,10 @@ def looks_denied(output: str) -> bool:
     return any(words in output[-4000:].lower() for words in _DENIALS)
 
 
-class Policy(msgspec.Struct, frozen=True, eq=False):
+class Policy(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """All paths are resolved. Whatever is not hidden is readable."""
 
+    session_id: str
     workspace: str
     temp: str
     writable: tuple[str, ...]
@@ -44,26 +46,29 @@ class Policy(msgspec.Struct, frozen=True, eq=False):
     env: Mapping[str, str]  # points temporary files and caches at `writable`
 
     def hides(self, real: str) -> bool:
-        return _within(real, self.hidden) and not _within(real, self.shown)
+        return names_any(real, self.hidden) and not within(real, self.shown)
 
     def lets_write(self, real: str) -> bool:
-        holes = tuple(it for it in self.hidden if _within(real, (it,)))
-        return any(_within(real, (root,)) and _below_all(root, holes) for root in self.writable)
+        return within(real, self.writable) and not names_any(real, self.hidden)
 
     @property
     def holes(self) -> list[str]:
         """The hidden paths that lie within writable ones."""
-        return [it for it in self.hidden if _within(it, self.writable)]
+        return [it for it in self.hidden if within(it, self.writable)]
 
 
-def _within(real: str, roots: tuple[str, ...]) -> bool:
+def within(real: str, roots: tuple[str, ...]) -> bool:
+    """Whether a resolved path is one of `roots`, or lies below one."""
     return real.startswith(roots) and any(
         real == root or real.startswith(root.rstrip(os.sep) + os.sep) for root in roots
     )
 
 
-def _below_all(root: str, holes: tuple[str, ...]) -> bool:
-    return all(root != hole and _within(root, (hole,)) for hole in holes)
+def names_any(real: str, roots: tuple[str, ...]) -> bool:
+    """`within`, for what is forbidden: off Linux, a name in another case is the same file."""
+    if sys.platform == "linux":
+        return within(real, roots)
+    return within(real.casefold(), tuple(root.casefold() for root in roots))
 
 
 @service("sandbox-policy")
@@ -79,6 +84,10 @@ class Policies(Protocol):
 
 @service("sandbox")
 class Sandbox(Protocol):
+    def backend(self, policy: Policy) -> str | None:
+        """The name of what would enforce `policy`, if anything can."""
+        ...
+
     def gap(self, policy: Policy) -> str | None:
         """Why commands cannot be held to `policy` here, or None if they can."""
         ...

@@ -1,0 +1,104 @@
+"""One run of ripgrep over the files that a glob selects.
+
+ripgrep's own `--glob` overrides .gitignore, so `*` would walk into every ignored folder. A file
+type does not, so names are matched as a type, and the folders before them here.
+"""
+
+import asyncio
+import os
+import re
+import shutil
+import sysconfig
+from collections.abc import AsyncGenerator, Callable
+from functools import cache
+
+from dsh.fs import FileSystem, inside
+from dsh.subprocess import Command, Subprocess
+from dsh.tools import ToolError
+
+_ALWAYS = ("--no-config", "--hidden", "--null", "--no-messages", "--path-separator=/")
+
+
+@cache
+def _bundled() -> str:
+    folders = (sysconfig.get_path("scripts", it) for it in _schemes())
+    return shutil.which("rg", path=os.pathsep.join(folders)) or "rg"
+
+
+def _schemes() -> tuple[str, str]:
+    return sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
+
+
+class Search:
+    def __init__(self, fs: FileSystem, folder: str, target: str) -> None:
+        self.folder = folder
+        self.filter: Callable[[str], object] | None = None  # for what ripgrep cannot select
+        self._fs = fs
+        self.is_file = target != "./"
+        self._target = target
+        self._flags: list[str] = []
+        self._void = False
+
+    @classmethod
+    async def of(cls, fs: FileSystem, path: str, glob: str) -> "Search":
+        real = await fs.readable(path)
+        if (found := await fs.stat(real)) is None or found.kind == "other":
+            raise ToolError(f"cannot search {path}: there is no such file or folder.")
+        if found.kind == "file":
+            folder, name = os.path.split(real)
+            return cls(fs, folder, f"./{name}")
+        search = cls(fs, real, "./")
+        await search._select(glob)
+        return search
+
+    def shown(self, found: bytes) -> str | None:
+        """A path that ripgrep gave, as the model should see it; or None if it should not."""
+        name = found[2:].decode(errors="surrogateescape")
+        real, workspace = f"{self.folder.rstrip('/')}/{name}", self._fs.workspace
+        if self._fs.hides(real) or (self.filter and not self.filter(name)):
+            return None
+        path = real[len(workspace) :].lstrip("/\\") if inside(real, workspace) else real
+        return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+    async def run(self, subprocess: Subprocess, *flags: str) -> AsyncGenerator[bytes]:
+        if self._void:
+            return
+        program = _bundled() if subprocess.world.local else "rg"
+        argv = [program, *_ALWAYS, "--glob=!.git", *self._flags, *flags, "--", self._target]
+        # It only reads, and `shown` drops what is hidden, so it needs neither sandbox nor approval.
+        async with await subprocess.spawn(Command(argv, self.folder, sandboxed=False)) as process:
+            errors = asyncio.create_task(process.stderr.read())
+            try:
+                while data := await process.stdout.read(1 << 20):
+                    yield data
+                code, said = (await process.wait()).code, (await errors).decode(errors="replace")
+            finally:
+                errors.cancel()
+                await process.kill(0)
+        if code not in (0, 1) and (said.strip() or code != 2):  # a silent 2: an unreadable file
+            raise ToolError(said.strip().removeprefix("rg: ")[:2000] or f"ripgrep ended by {code}.")
+
+    async def _select(self, glob: str) -> None:
+        if glob.startswith("!"):
+            self._flags.append(f"--glob={glob}")
+            return
+        glob += "**" * glob.endswith("/")
+        anchored = "/" in glob
+        if fixed := re.match(r"[^*?\[{\\]*/", glob):
+            self.folder = await self._fs.readable(
+                fixed[0] if glob.startswith(("/", "~/")) else f"{self.folder}/{fixed[0]}"
+            )
+            found = await self._fs.stat(self.folder)
+            self._void = found is None or found.kind != "folder"
+            glob = glob[fixed.end() :]
+        above, _, name = glob.rpartition("/")
+        as_type = ":" not in name and above.count("{") == above.count("}")
+        if as_type and name not in ("", "*", "**"):
+            self._flags += [f"--type-add=wanted:{name}", "--type=wanted"]
+        if as_type and anchored and not above and name != "**":
+            self._flags.append("--max-depth=1")
+        elif not as_type or above not in ("", "**"):
+            from wcmatch import glob as globs
+
+            options = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB | globs.MATCHBASE
+            self.filter = re.compile("|".join(globs.translate(glob, flags=options)[0])).match

@@ -1,0 +1,61 @@
+"""Git runs hooks and some settings outside the sandbox later, so commands may not plant them."""
+
+from typing import TYPE_CHECKING
+
+from dsh.agent import Agents
+from dsh.core import Context, DshError, Next, plugin
+from dsh.sandbox import Policy, sandbox_entered, sandbox_left
+from dsh.tools import ToolCall, ToolResult, tools_execute
+
+if TYPE_CHECKING:
+    from ._git_watch import Watch
+
+
+@plugin(guard=True)
+def git_guard(ctx: Context) -> None:
+    """Sets aside git hooks and code-running git settings that a confined command changed."""
+    watches = ctx.keep("watches", dict[str, "Watch"])
+
+    def check(watch: "Watch", session_id: str) -> None:
+        notes, agents = watch.check(), ctx.get(Agents)
+        if notes and agents and (agent := agents.live.get(session_id)):
+            text = (
+                f"Git would run these outside the sandbox, so they were undone: {'; '.join(notes)}."
+            )
+            try:
+                agent.root.notify(text, warning=True)
+                agent.inject(f"{text} Such a change needs approval for danger-full-access.")
+            except DshError:
+                return  # its log has closed
+
+    @ctx.on(sandbox_entered)
+    def begin(policy: Policy) -> None:
+        from ._git_watch import Watch
+
+        if policy.lets_write(policy.workspace):
+            if policy.workspace not in watches:
+                watches[policy.workspace] = Watch(policy)
+            watches[policy.workspace].running += 1
+
+    @ctx.on(sandbox_left)
+    def end(policy: Policy) -> None:
+        if policy.lets_write(policy.workspace) and (watch := watches.get(policy.workspace)):
+            watch.running -= 1
+            if not watch.running:
+                del watches[policy.workspace]
+            check(watch, policy.session_id)
+
+    @ctx.on(tools_execute)
+    async def between_commands(next: Next[ToolCall, ToolResult], call: ToolCall) -> ToolResult:
+        """A job or a persistent shell outlives the call."""
+        workspace = call.workplace.cwd
+        if call.tool.read_only:
+            return await next(call)
+        approved = call.workplace.permission == "danger-full-access"
+        if approved and (watch := watches.get(workspace)):
+            check(watch, call.agent.id)
+        try:
+            return await next(call)
+        finally:
+            if watch := watches.get(workspace):
+                watch.accept() if approved else check(watch, call.agent.id)

@@ -1,0 +1,95 @@
+"""Processes on this machine."""
+
+import os
+import re
+import sys
+from functools import cached_property
+
+import attrs
+
+from dsh.core import Context, Home, plugin
+from dsh.sandbox import Policies, Policy, Sandbox, sandbox_entered, sandbox_left
+from dsh.subprocess import Command, Process, SpawnError, Subprocess
+from dsh.workplace import LOCAL, Workplace, require_workplace
+
+_SECRET_NAME = (
+    r"(?i)(^|_)(KEYS?|TOKENS?|AUTH|PASS|PAT|DSN|COOKIES?|\w+PWD|(?<=_)PWD)($|_)"
+    r"|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN$|^OTEL_.*HEADERS$"
+)
+_NOT_SECRET = r"OLDPWD|SSH_AUTH_SOCK|GIT_CONFIG_KEY_\d+"
+_URL_WITH_PASSWORD = r"://[^/@\s]*:[^/@\s]+@"
+# Without these, a download would quietly go to the public index, or not through the proxy.
+_ROUTES = r"(?i)PROXY|INDEX|REGISTRY"
+
+
+@attrs.frozen
+class Config:
+    pass_env: tuple[str, ...] = ()  # variables that commands get though they look like secrets
+
+
+def is_secret(name: str, value: str) -> bool:
+    if re.search(_SECRET_NAME, name):
+        return not re.fullmatch(_NOT_SECRET, name)
+    return bool(re.search(_URL_WITH_PASSWORD, value)) and not re.search(_ROUTES, name)
+
+
+class LocalSubprocess(Subprocess):
+    world = LOCAL
+
+    def __init__(self, ctx: Context, home: Home, config: Config) -> None:
+        self._ctx = ctx
+        self._home = home
+        self._config = config
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        passed = self._config.pass_env
+        kept = {k: v for k, v in os.environ.items() if k in passed or not is_secret(k, v)}
+        return {**kept, "DSH_HOME": str(self._home.path), "DSH_SHELL": "1"}
+
+    async def spawn(self, command: Command) -> Process:
+        place = require_workplace(f"run {command.argv[0]}")
+        cwd = os.path.normpath(os.path.join(place.cwd, os.path.expanduser(command.cwd or "")))
+        if not os.path.isdir(cwd):
+            raise SpawnError(f"cannot run in {cwd}, which is not a folder. Check the path.")
+        confined = command.sandboxed and place.permission != "danger-full-access"
+        sandbox, policy = self._confinement(place) if confined else (None, None)
+        env = {**self._environment, "DSH_SESSION_ID": place.session_id, "PWD": cwd}
+        env |= {**policy.env, **command.env} if policy else command.env
+        try:
+            if sys.platform == "win32":
+                from ._windows import start
+
+                return await start(command, cwd, env)
+            from ._process import LocalProcess
+
+            if not (sandbox and policy):
+                return LocalProcess(command, cwd, env, lambda argv, spawn: spawn(argv))
+            self._ctx.emit(sandbox_entered, policy)
+            return LocalProcess(
+                command,
+                cwd,
+                env,
+                lambda argv, spawn: sandbox.start(policy, argv, spawn),
+                lambda: self._ctx.emit(sandbox_left, policy),
+            )
+        except FileNotFoundError:
+            why = "it is not installed, or not on PATH"
+        except OSError as error:
+            why = error.strerror or str(error)
+        except ValueError as error:
+            why = str(error)
+        raise SpawnError(f"cannot run {command.argv[0]}: {why}.")
+
+    def _confinement(self, place: Workplace) -> tuple[Sandbox, Policy]:
+        sandbox, policies = self._ctx.get(Sandbox), self._ctx.get(Policies)
+        gap = "no sandbox is mounted"
+        if sandbox and policies and (gap := sandbox.gap(policy := policies.of(place))) is None:
+            return sandbox, policy
+        raise SpawnError(f"this cannot run without approval for danger-full-access, as {gap}.")
+
+
+@plugin
+def subprocess_local(ctx: Context, home: Home, config: Config) -> Subprocess:
+    """Runs processes on this machine, in the sandbox and without the harness's secrets."""
+    return LocalSubprocess(ctx, home, config)
