@@ -35,6 +35,7 @@ class Agent:
         self.parent = parent
         self.cwd = session.header.cwd
         self.phase: Phase = "idle"
+        self.loop: Loop | None = None  # its own, in place of the mounted one
         self._gate = gate
         self._driver: asyncio.Task[None] | None = None
         self._idle = asyncio.Event()
@@ -206,7 +207,7 @@ class Agent:
         logged = len(self.session)
         try:
             async with self._gate.hold(f"a step of session {self.id}"):
-                await self.ctx.require(Loop).step(self)
+                await (self.loop or self.ctx.require(Loop)).step(self)
             if len(self.session) == logged:
                 raise DshError("the loop's step logged nothing. Call begin_step and end_step.")
         except Exception as error:

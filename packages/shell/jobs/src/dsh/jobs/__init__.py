@@ -14,7 +14,7 @@ from dsh.session import Record
 from dsh.spill import Capture, Spills
 
 Status = Literal["running", "completed", "failed", "killed"]
-MAX_RUNNING = 10  # for each agent
+MAX_RUNNING = 10  # of one kind, for each agent
 
 
 class JobRegistered(Record, frozen=True):
@@ -71,14 +71,15 @@ class Jobs:
         work: Callable[[Job], Awaitable[str | None]],
         *,
         notify: bool = True,
+        limit: int = MAX_RUNNING,
     ) -> Job:
         """Run `work` for the workplace that is bound now. Killing the job cancels it.
 
         It returns a few words on how it ended, or raises to fail. With `notify`, the agent is
         then woken and told, unless the job was killed or a tool was waiting for it.
         """
-        if len(self.running(agent)) >= MAX_RUNNING:
-            raise DshError(f"{MAX_RUNNING} jobs are running. Wait for one, or end one by job_kill.")
+        if sum(job.kind == kind for job in self.running(agent)) >= limit:
+            raise DshError(f"{limit} jobs are running. Wait for one, or end one by job_kill.")
         last = agent.session.latest(JobRegistered)
         number = last.number + 1 if last else 1
         output = Capture(agent.ctx.get(Spills), agent.id)
