@@ -1,0 +1,80 @@
+"""What a parent's log says of its children. A child's own log is the session of its id."""
+
+from typing import NamedTuple, Self
+
+from dsh.history import AssistantSaid, Ending, Reason, SideUsage, StepStart
+from dsh.llm import Usage
+from dsh.session import Event, Record, Session
+
+
+class SubagentStarted(Record, frozen=True):
+    """A child has been given a task, or a further message after it had finished."""
+
+    TYPE = "subagent/started"
+    id: str
+    parent: str  # a fork copies these records, but does not get the children
+    provider: str
+    description: str
+    call_id: str = ""
+    worktree: bool = False
+
+
+class SubagentFinished(Record, frozen=True):
+    """`usage`, `cost` and `steps` are the child's, and its children's, since `subagent/started`."""
+
+    TYPE = "subagent/finished"
+    id: str
+    reason: Reason
+    answer: str = ""
+    branch: str = ""  # holds changes that wait to be merged
+    steps: int = 0
+    usage: Usage = Usage()
+    cost: float | None = None
+
+
+class Spent(NamedTuple):
+    steps: int
+    usage: Usage
+    cost: float | None  # None if nothing had a price
+
+    @classmethod
+    def since(cls, session: Session, position: int) -> Self:
+        """By the session and its finished subagents, from a position of its log on."""
+        steps, usage, cost = session.types[position:].count(StepStart.TYPE), Usage(), None
+        for event in session.read(AssistantSaid, SideUsage, SubagentFinished, start=position):
+            record = event.data
+            steps += record.steps if isinstance(record, SubagentFinished) else 0
+            usage += record.usage
+            cost = cost if record.cost is None else (cost or 0) + record.cost
+        return cls(steps, usage, cost)
+
+
+class Child(NamedTuple):
+    started: SubagentStarted
+    finished: SubagentFinished | None = None
+
+    @property
+    def status(self) -> Ending | str:
+        return self.finished.reason.kind if self.finished else "running"
+
+    def __str__(self) -> str:
+        return f"{self.started.id} [{self.status}] {self.started.description}"
+
+
+class _Children:
+    READS = (SubagentStarted, SubagentFinished)
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, Child] = {}
+
+    def apply(self, event: Event[SubagentStarted | SubagentFinished]) -> None:
+        if isinstance(record := event.data, SubagentStarted):
+            self.by_id[record.id] = Child(record)
+        elif child := self.by_id.get(record.id):
+            self.by_id[record.id] = child._replace(finished=record)
+
+
+def children_of(session: Session) -> dict[str, Child]:
+    """The session's subagents by id, oldest first."""
+    known = session.project(_Children).by_id
+    return {it: child for it, child in known.items() if child.started.parent == session.id}

@@ -1,0 +1,6 @@
+"""The model's means to delegate."""
+
+from ._providers import subagent_local
+from ._tools import tool_subagent
+
+__all__ = ["subagent_local", "tool_subagent"]
