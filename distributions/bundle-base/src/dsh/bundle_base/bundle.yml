@@ -59,6 +59,9 @@
     - id: tool-web
 
     # Delegation and protocols
+    - id: subagents
+    - id: subagent-local
+    - id: tool-subagent
 
     # What the log makes possible
 
