@@ -1,7 +1,7 @@
 """The records of a conversation, and their projections."""
 
 from ._closing import close_step, close_turn
-from ._history import NOT_STARTED, History, failed
+from ._history import NOT_STARTED, OUTCOME_UNKNOWN, History, failed
 from ._progress import Progress
 from ._records import (
     AssistantChunk,
@@ -14,6 +14,7 @@ from ._records import (
     RequestFailed,
     RequestHeader,
     RequestSent,
+    Rewound,
     SideUsage,
     Splice,
     StepEnd,
@@ -26,9 +27,11 @@ from ._records import (
     TurnStart,
     UserSaid,
 )
+from ._title import as_title, title_of
 
 __all__ = [
     "NOT_STARTED",
+    "OUTCOME_UNKNOWN",
     "AssistantChunk",
     "AssistantSaid",
     "Ending",
@@ -41,6 +44,7 @@ __all__ = [
     "RequestFailed",
     "RequestHeader",
     "RequestSent",
+    "Rewound",
     "SideUsage",
     "Splice",
     "StepEnd",
@@ -52,7 +56,9 @@ __all__ = [
     "TurnEnd",
     "TurnStart",
     "UserSaid",
+    "as_title",
     "close_step",
     "close_turn",
     "failed",
+    "title_of",
 ]

@@ -120,6 +120,16 @@ class HistoryEdited(Record, frozen=True):
     splices: tuple[Splice, ...]
 
 
+class Rewound(Record, frozen=True):
+    """The session goes back to how it was before the event `seq`. The next events do the work."""
+
+    TYPE = "session/rewind"
+    seq: int
+    conversation: bool = False
+    files: bool = False
+    dropped: tuple[int, ...] = ()  # all the turns that are out of the conversation from here on
+
+
 class ModelSelected(Record, frozen=True):
     TYPE = "model/selection"
     choice: ModelChoice

@@ -7,6 +7,7 @@ back from the journal, so a long session costs about as much as a short one.
 import sys
 import time
 from array import array
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
@@ -78,6 +79,7 @@ class Session:
         self._announce = announce
         self._types: list[str] = []
         self._lines = array("L")
+        self._seqs: list[int] = []
         self._line_count = 1
         self._last: dict[str, int] = {}
         self._latest: dict[str, Record] = {}
@@ -180,6 +182,10 @@ class Session:
         """The type of the event at each position."""
         return self._types
 
+    def position(self, seq: int) -> int:
+        """Of the event with that seq, or else of the first one after it."""
+        return bisect_left(self._seqs, seq)
+
     def seed(self, line: bytes) -> None:
         """Append an event that another session stored, as it is and unannounced."""
         event = _envelope(line)
@@ -190,6 +196,7 @@ class Session:
         self._last[kind] = len(self._types)
         self._types.append(kind)
         self._lines.append(self._line_count)
+        self._seqs.append(seq)
         self._line_count += 1
         self.next_seq = max(self.next_seq, seq + 1)
 
