@@ -64,6 +64,8 @@
     - id: tool-subagent
 
     # What the log makes possible
+    - id: session-index
+    - id: rewind
 
     # Live plugins
     - id: hmr
