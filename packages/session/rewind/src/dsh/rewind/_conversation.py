@@ -23,7 +23,7 @@ def dropped_at(session: Session, seq: int) -> set[int]:
 
 
 def course_back(session: Session, seq: int) -> list[Record]:
-    """What brings back the todo list and the goal. Settings, such as the model, stay as they are."""
+    """What brings back the todo list and the goal. Settings, such as the model, stay."""
     records: list[Record] = []
     for blank in (TodosWritten(()), GoalChanged(None)):
         earlier = list(session.read(type(blank), stop=session.position(seq)))
