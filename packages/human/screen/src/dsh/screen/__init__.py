@@ -1,7 +1,7 @@
 """What every screen shares. All text from here is plain: the screen must still escape it."""
 
 from ._first_run import ProviderOption, missing_key, provider_options, set_up
-from ._status import Status, ago, count, duration, ending, status_of
+from ._status import Status, ago, count, duration, ending, logged_status, money, status_of
 from ._tools import ToolState, ToolSummary, diff_stat, summarize
 
 __all__ = [
@@ -14,7 +14,9 @@ __all__ = [
     "diff_stat",
     "duration",
     "ending",
+    "logged_status",
     "missing_key",
+    "money",
     "provider_options",
     "set_up",
     "status_of",

@@ -4,9 +4,11 @@ import time
 from contextlib import suppress
 
 from dsh.agent import Agent
-from dsh.core import DshError
-from dsh.history import Reason
-from dsh.llm import Models, Value
+from dsh.core import Context, DshError
+from dsh.history import ModelSelected, Progress, Reason
+from dsh.llm import DefaultModel, Models, Value
+from dsh.session import Session
+from dsh.workplace import DEFAULT_PERMISSION, PermissionSet
 
 _ENDINGS = {
     "aborted": "Interrupted.",
@@ -38,22 +40,33 @@ class Status(Value, frozen=True):
         if self.cache_hits is not None:
             words.append(f"cache {self.cache_hits:.0%}")
         if self.cost is not None:
-            words.append(f"${self.cost:.2f}" if self.cost >= 0.1 else f"${self.cost:.4f}")
+            words.append(money(self.cost))
         return words
 
 
 def status_of(agent: Agent) -> Status:
     """Cheap enough for each event, and never raises while plugins come and go."""
+    return _status(agent.ctx, agent.session, agent.workplace.permission)
+
+
+def logged_status(ctx: Context, session: Session) -> Status:
+    """The same for a session that is only being read."""
+    logged = session.latest(PermissionSet)
+    return _status(ctx, session, logged.preset if logged else DEFAULT_PERMISSION)
+
+
+def _status(ctx: Context, session: Session, mode: str) -> Status:
     choice = window = None
     with suppress(DshError):
-        choice = agent.model
-        window = agent.ctx.require(Models).info(agent.ctx, choice).context_window
-    progress = agent.progress
+        selected = session.latest(ModelSelected)
+        choice = selected.choice if selected else ctx.require(DefaultModel).choice
+        window = ctx.require(Models).info(ctx, choice).context_window
+    progress = session.project(Progress)
     usage = progress.usage
     return Status(
         str(choice or ""),
         choice.effort if choice else None,
-        agent.workplace.permission,
+        mode,
         progress.context_tokens,
         window,
         usage.cache_read_tokens / usage.prompt_tokens if usage.prompt_tokens else None,
@@ -74,6 +87,10 @@ def count(number: int) -> str:
     if number < 1000:
         return str(number)
     return f"{number / 1e3:.3g}k" if number < 999_500 else f"{number / 1e6:.3g}M"
+
+
+def money(dollars: float) -> str:
+    return f"${dollars:.2f}" if dollars >= 0.1 else f"${dollars:.4f}"
 
 
 def duration(seconds: float) -> str:
