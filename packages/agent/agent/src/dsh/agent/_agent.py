@@ -32,6 +32,7 @@ class Agent:
         self.id = session.id
         self.ctx = ctx
         self.session = session
+        session.ctx = ctx
         self.parent = parent
         self.cwd = session.header.cwd
         self.phase: Phase = "idle"

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from dsh.core import DshError
+from dsh.core import Context, DshError
 
 from ._records import FORMAT, Event, Header, Record, encode_line
 from ._store import Journal
@@ -76,6 +76,7 @@ class Session:
         self.journal = journal
         self.damaged: list[int] = []  # numbers of the lines that were skipped, from 1
         self.next_seq = 0
+        self.ctx: Context | None = None  # in whose scope its events are told, if not the root
         self._announce = announce
         self._types: list[str] = []
         self._lines = array("L")

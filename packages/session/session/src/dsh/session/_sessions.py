@@ -109,4 +109,4 @@ class Sessions:
         await self._ctx.parallel(session_deleted, session_id)
 
     def _announce(self, session: Session, event: Event[Record]) -> None:
-        self._ctx.emit(session_event, session, event)
+        (session.ctx or self._ctx).emit(session_event, session, event)
