@@ -39,7 +39,8 @@ class Plugin:
         code = function.__code__
         for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
             self._read_parameter(parameter, hints.get(parameter))
-        self.provides = self._read_result(hints.get("return", NoneType))
+        self.provided = self._read_result(hints.get("return", NoneType))
+        self.provides = service_name(self.provided)
 
     @property
     def description(self) -> str:
@@ -71,17 +72,17 @@ class Plugin:
             )
         self.needs.append(Need(parameter, name, hint, kind))
 
-    def _read_result(self, hint: Any) -> str | None:
+    def _read_result(self, hint: Any) -> type | None:
         if get_origin(hint) in _GENERATORS:
             hint = get_args(hint)[0]
         if hint in (None, NoneType):
             return None
-        if (name := service_name(hint)) is None:
+        if service_name(hint) is None:
             raise DshError(
                 f"plugin {self.name} returns {hint!r}, which is not a service. "
                 'Mark that class with @service("name"), or return None.'
             )
-        return name
+        return hint
 
 
 @overload

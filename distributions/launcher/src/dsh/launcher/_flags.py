@@ -25,7 +25,7 @@ def _own() -> list[click.Parameter]:
         click.Option(
             ["--trust"],
             is_flag=True,
-            help="Run the workspace's plugins, hooks and MCP servers as they are, unasked.",
+            help="Run plugins, hooks and MCP servers from the workspace or the model, unasked.",
         ),
         click.Option(["--safe"], is_flag=True, help="Skip all plugins but dsh's own."),
         click.Option(

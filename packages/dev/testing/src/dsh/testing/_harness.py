@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from dsh.agent import Agent, Agents, Outcome
-from dsh.core import Context, Failure, Home, Host, Plugin, Row, plugin_failed
+from dsh.core import Context, Failure, Home, Host, Plugin, Row, plugin_failed, plugins_in
 from dsh.history import AssistantSaid, ToolReturned
 from dsh.llm import AssistantMessage, Call, Content
 from dsh.tools import ToolResult, Tools
@@ -74,6 +75,18 @@ class Harness:
         if agent:
             await self.new_agent()
         return problems
+
+    async def mount(self, plugin: Plugin | Row | ModuleType) -> None:
+        """Mount a plugin, or a module's, for `agent` alone. It may stand in for a provider."""
+        plugins = plugins_in(plugin) if isinstance(plugin, ModuleType) else [plugin]
+        rows, tree = [_row(it) for it in plugins], self.host.tree
+        outcome = await tree.attach(
+            self.agent.ctx, f"{self.agent.id}:{rows[0].id}", self.host.prepare(rows)
+        )
+        mounts = (tree.mounts[it] for it in outcome.changed if it in tree.mounts)
+        waiting = [tree.graph.why(mount) for mount in mounts if mount.state != "active"]
+        if problems := [*map(str, outcome.failures), *waiting]:
+            raise AssertionError("\n".join(problems))
 
     async def new_agent(self, cwd: Path | None = None, **options: Any) -> Agent:
         """Make `agent` one on a new session. `options` are those of `Agents.create`."""
