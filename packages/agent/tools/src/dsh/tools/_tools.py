@@ -35,6 +35,7 @@ class Tools:
         self.max_parallel = pool_size
         self._timeout = timeout
         self._tools = Registry[Tool]("tool")
+        self._replacements = Registry[Tool]("replacement for the tool")
         self._filters = Registry[Callable[[Tool], bool]]("tool filter")
 
     def register(
@@ -43,11 +44,13 @@ class Tools:
         *,
         name: str | None = None,
         description: str | None = None,
+        replace: bool = False,
         **traits: Unpack[Traits],
     ) -> Callable[[F], F]:
         """Offer a typed function to the model. Its docstring is the description.
 
         It may return text, an Image, a ToolResult or JSON data. A plain `def` runs in a thread.
+        With `replace`, it takes the place of any other tool of its name.
         """
 
         def add(function: F) -> F:
@@ -56,7 +59,7 @@ class Tools:
                 r"(?<!\n)\n(?![\n*-])", " ", inspect.getdoc(function) or ""
             )
             schema = ToolSchema(name or function.__name__, text, signature.schema)
-            self._add(ctx, schema, signature.check, signature.run, traits)
+            self._add(ctx, schema, signature.check, signature.run, traits, replace)
             return function
 
         return add
@@ -81,7 +84,9 @@ class Tools:
 
     def all(self, ctx: Context) -> Mapping[str, Tool]:
         """The tools in scope, whether offered to the model or not."""
-        return self._tools.view(ctx)
+        return ctx.scope.view(
+            (self, "all"), lambda _: {**self._tools.view(ctx), **self._replacements.view(ctx)}
+        )
 
     def offered(self, ctx: Context, ignoring: str | None = None) -> Mapping[str, Tool]:
         """The tools that pass every restriction, or every one but that named by `ignoring`."""
@@ -130,9 +135,11 @@ class Tools:
         check: Callable[[Json], Json],
         run: Callable[[ToolCall], Awaitable[ToolResult]],
         traits: Traits,
+        replace: bool = False,
     ) -> Callable[[], None]:
         if not _NAME.fullmatch(schema.name):
             raise DshError(f"name the tool {schema.name!r} with up to 64 letters, digits, _ and -.")
         traits = {"timeout": self._timeout, **traits}
         traits["parallel"] = traits.get("parallel", False) or traits.get("read_only", False)
-        return self._tools.add(ctx, schema.name, Tool(schema, check, run, ctx.name, **traits))
+        registry = self._replacements if replace else self._tools
+        return registry.add(ctx, schema.name, Tool(schema, check, run, ctx.name, **traits))
