@@ -7,10 +7,9 @@ from pathlib import Path
 
 from dsh.core import Context, plugin
 from dsh.fs import FileError, FileSystem, Kind, Stat
+from dsh.machine import disk
 from dsh.sandbox import Policies, names_any
 from dsh.workplace import LOCAL, Workplace, current_workplace
-
-from . import _disk
 
 _SMALL = 2 << 20
 
@@ -29,7 +28,7 @@ class LocalFileSystem(FileSystem):
         try:
             if path.startswith(("~/", "~\\")) or path == "~":
                 path = os.path.expanduser(path)
-            return _disk.resolve(os.path.join(self.workspace, path))
+            return disk.resolve(os.path.join(self.workspace, path))
         except ValueError as error:
             raise FileError(f"{path!r} cannot be a path: {error}.") from None
 
@@ -53,7 +52,7 @@ class LocalFileSystem(FileSystem):
         in_git = ".git" in parts or names_any(real, policy.git_folders)
         if in_git and parts[-2:] != ["info", "exclude"]:
             return "git's own files can make it run code later (git commands may change them)"
-        if _disk.has_names_outside(real, (policy.workspace, policy.temp)):
+        if disk.has_names_outside(real, (policy.workspace, policy.temp)):
             return "it is a hard link to a file outside the workspace, which would change too"
         return None
 
@@ -62,10 +61,10 @@ class LocalFileSystem(FileSystem):
         return Stat(_kind(found.st_mode), found.st_size, found.st_mtime)
 
     async def _read(self, real: str, offset: int, size: int | None) -> bytes:
-        file, length = _disk.open_regular(real)
+        file, length = disk.open_regular(real)
         if min(length - offset, length if size is None else size) <= _SMALL:
-            return _disk.read_and_close(file, offset, size, length)
-        return await asyncio.to_thread(_disk.read_and_close, file, offset, size, length)
+            return disk.read_and_close(file, offset, size, length)
+        return await asyncio.to_thread(disk.read_and_close, file, offset, size, length)
 
     async def _list(self, real: str) -> dict[str, Kind]:
         def scan() -> dict[str, Kind]:
@@ -76,12 +75,12 @@ class LocalFileSystem(FileSystem):
 
     async def _write(self, real: str, data: bytes) -> None:
         if len(data) <= _SMALL:
-            _disk.replace(real, data)
+            disk.replace(real, data)
         else:
-            await asyncio.to_thread(_disk.replace, real, data)
+            await asyncio.to_thread(disk.replace, real, data)
 
     async def _remove(self, real: str) -> None:
-        with _disk.pinned(real) as path:
+        with disk.pinned(real) as path:
             os.unlink(path)
 
 

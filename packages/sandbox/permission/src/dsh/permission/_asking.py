@@ -7,7 +7,7 @@ from dsh.approval import ApprovalRequest, Approvals
 from dsh.commands import Commands, Invocation
 from dsh.core import Context, DshError, Live, Next, nearest, plugin
 from dsh.fs import FileSystem
-from dsh.sandbox import Policies, Sandbox
+from dsh.sandbox import Policies, Sandbox, sandbox_gap
 from dsh.session import Record
 from dsh.subprocess import Subprocess
 from dsh.system_prompt import SystemPrompt
@@ -77,20 +77,19 @@ def _gap(call: ToolCall, grant: Permission) -> str | None:
     scope = call.agent.ctx
     if call.tool.kind != "execute" or call.tool.read_only or not (runner := scope.get(Subprocess)):
         return None
-    if not runner.world.local:
-        free = runner.world.disposable and grant != "read-only"
-        return None if free else f"the sandbox does not reach {runner.world.name}"
-    if grant == _FULL:
-        return None
+    place = call.workplace._replace(permission=grant)
     sandbox, policies = scope.get(Sandbox), scope.get(Policies)
-    if not (sandbox and policies):
-        return "no sandbox is mounted"
-    policy = policies.of(call.workplace._replace(permission=grant))
-    if backend := sandbox.backend(policy):
+    confined = runner.world.local and grant != _FULL
+    if (
+        confined
+        and sandbox
+        and policies
+        and (backend := sandbox.backend(policy := policies.of(place)))
+    ):
         mode = SandboxMode(grant, backend, policy.writable, policy.network)
         if mode != call.agent.session.latest(SandboxMode):
             call.agent.session.append(mode)
-    return sandbox.gap(policy)
+    return sandbox_gap(scope, runner.world, place)
 
 
 async def _request(call: ToolCall, grant: Permission, reason: str) -> ApprovalRequest:

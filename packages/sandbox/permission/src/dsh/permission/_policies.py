@@ -9,13 +9,9 @@ import attrs
 
 from dsh.agent import Agent, agent_created
 from dsh.core import Context, Home, plugin
-from dsh.sandbox import Policies, Policy, names_any, within
+from dsh.sandbox import SECRET_STORES, Policies, Policy, names_any, within
 from dsh.workplace import Workplace
 
-_STORES = """.ssh .aws .azure .gnupg .kube .docker/config.json .netrc .git-credentials .pypirc
-    .pgpass .password-store .vault-token .config/gcloud .config/gh .config/git/credentials
-    .cargo/credentials.toml .cargo/credentials .terraform.d/credentials.tfrc.json
-    .local/share/keyrings Library/Keychains .codex/auth.json .claude/.credentials.json .dsh"""
 _OPEN_IN_HOME = ("AGENTS.md", "plugins", "site", "skills")
 _CACHES = {
     "XDG_CACHE_HOME": "",
@@ -70,7 +66,7 @@ class LocalPolicies:
     @cached_property
     def _hidden(self) -> tuple[str, ...]:
         user = _real("~")
-        stores = [os.path.join(user, *name.split("/")) for name in _STORES.split()]
+        stores = [os.path.join(user, *name.split("/")) for name in SECRET_STORES.split()]
         keys = os.path.join(self._home, "credentials.yml")  # it may be a link to elsewhere
         found = [_real(it) if os.path.exists(it) else it for it in (*stores, keys)]
         paths = (self._home, *found, *map(_real, self._config.hidden))

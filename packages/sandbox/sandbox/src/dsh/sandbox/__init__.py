@@ -15,8 +15,8 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import msgspec
 
-from dsh.core import event, service
-from dsh.workplace import Permission, Workplace
+from dsh.core import Context, event, service
+from dsh.workplace import Permission, Workplace, World
 
 T = TypeVar("T")
 Escalation: TypeAlias = Permission | None
@@ -25,6 +25,11 @@ HOW_TO_ASK = (
     "The sandbox may have blocked this. Use $TMPDIR for scratch files. If more access is needed, "
     'repeat the call with sandbox_permissions="danger-full-access" and a justification.'
 )
+# Below a user's home folder.
+SECRET_STORES = """.ssh .aws .azure .gnupg .kube .docker/config.json .netrc .git-credentials .pypirc
+    .pgpass .password-store .vault-token .config/gcloud .config/gh .config/git/credentials
+    .cargo/credentials.toml .cargo/credentials .terraform.d/credentials.tfrc.json
+    .local/share/keyrings Library/Keychains .codex/auth.json .claude/.credentials.json .dsh"""
 _DENIALS = ("permission denied", "read-only file system", "operation not permitted", "eacces")
 
 
@@ -95,6 +100,17 @@ class Sandbox(Protocol):
     def start(self, policy: Policy, argv: Sequence[str], spawn: Callable[[Sequence[str]], T]) -> T:
         """Call `spawn`, with these or other arguments, so that its child is confined."""
         ...
+
+
+def sandbox_gap(ctx: Context, world: World, place: Workplace) -> str | None:
+    """Why a command in `world` would not be held to `place`, and so needs approval."""
+    if not world.local:
+        free = world.disposable and place.permission != "read-only"
+        return None if free else f"the sandbox does not reach {world.name}"
+    if place.permission == "danger-full-access":
+        return None
+    sandbox, policies = ctx.get(Sandbox), ctx.get(Policies)
+    return sandbox.gap(policies.of(place)) if sandbox and policies else "no sandbox is mounted"
 
 
 @event("sandbox/entered", "emit")

@@ -13,14 +13,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from dsh.subprocess import GRACE, Command, Exit, Process, Signal, Size
 
 from . import _family
 from ._reaper import reaper
 
-Child: TypeAlias = "subprocess.Popen[bytes]"
+Child = subprocess.Popen[bytes]
 Start = Callable[[Sequence[str], Callable[[Sequence[str]], Child]], Child]
 
 _LINGER = 0.2  # seconds that helpers, such as those of `>(tee log)`, get to finish by themselves

@@ -3,7 +3,8 @@
 import asyncio
 import codecs
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from dsh.core import service
@@ -11,7 +12,7 @@ from dsh.fs import codec_of
 from dsh.jobs import Job, Jobs
 from dsh.sandbox import HOW_TO_ASK, looks_denied
 from dsh.spill import Capture, Spills
-from dsh.subprocess import Command, Exit, Process, Subprocess
+from dsh.subprocess import Command, Exit, Reader, Subprocess
 from dsh.tools import ToolCall, ToolError, ToolResult
 
 DEFAULT_TIMEOUT = 60.0
@@ -27,6 +28,15 @@ class Shell(Protocol):
         ...
 
 
+class Running(Protocol):
+    """A command that has begun: a process, or one command of a shell that stays."""
+
+    @property
+    def stdout(self) -> Reader: ...
+    async def wait(self) -> Exit: ...
+    async def kill(self) -> Exit: ...
+
+
 async def run_command(
     call: ToolCall,
     subprocess: Subprocess,
@@ -35,13 +45,24 @@ async def run_command(
     encoding: str | None = None,
 ) -> ToolResult:
     """Run to the end or the time limit, showing the output as it comes."""
+    return await attend(call, subprocess, lambda: subprocess.spawn(command), timeout_ms, encoding)
+
+
+async def attend(
+    call: ToolCall,
+    subprocess: Subprocess,
+    begin: Callable[[], Awaitable[AbstractAsyncContextManager[Running]]],
+    timeout_ms: float | None,
+    encoding: str | None,
+) -> ToolResult:
+    """`run_command`, for a command that `begin` starts."""
     if timeout_ms is not None and timeout_ms <= 0:
         raise ToolError("timeoutMs must be above 0. For no limit, use run_in_background.")
     seconds = min(timeout_ms / 1000, MAX_TIMEOUT) if timeout_ms else DEFAULT_TIMEOUT
     capture = Capture(call.agent.ctx.get(Spills), call.agent.id)
     show = _shower(call, codec_of(encoding))
     notes: list[str] = []
-    async with await subprocess.spawn(command) as process:
+    async with await begin() as process:
         try:
             async with asyncio.timeout(seconds):
                 ended = await _pump(process, capture, show)
@@ -93,7 +114,7 @@ async def start_job(
     return ToolResult.of(text, meta={"job": job.id})
 
 
-async def _pump(process: Process, capture: Capture, show: Callable[[bytes], None] | None) -> Exit:
+async def _pump(process: Running, capture: Capture, show: Callable[[bytes], None] | None) -> Exit:
     while data := await process.stdout.read(_CHUNK):
         capture.write(data)
         if show:

@@ -1,36 +1,21 @@
 """Processes on this machine."""
 
 import os
-import re
 import sys
 from functools import cached_property
 
 import attrs
 
 from dsh.core import Context, Home, plugin
+from dsh.machine.secrets import is_secret
 from dsh.sandbox import Policies, Policy, Sandbox, sandbox_entered, sandbox_left
 from dsh.subprocess import Command, Process, SpawnError, Subprocess
 from dsh.workplace import LOCAL, Workplace, require_workplace
-
-_SECRET_NAME = (
-    r"(?i)(^|_)(KEYS?|TOKENS?|AUTH|PASS|PAT|DSN|COOKIES?|\w+PWD|(?<=_)PWD)($|_)"
-    r"|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN$|^OTEL_.*HEADERS$"
-)
-_NOT_SECRET = r"OLDPWD|SSH_AUTH_SOCK|GIT_CONFIG_KEY_\d+"
-_URL_WITH_PASSWORD = r"://[^/@\s]*:[^/@\s]+@"
-# Without these, a download would quietly go to the public index, or not through the proxy.
-_ROUTES = r"(?i)PROXY|INDEX|REGISTRY"
 
 
 @attrs.frozen
 class Config:
     pass_env: tuple[str, ...] = ()  # variables that commands get though they look like secrets
-
-
-def is_secret(name: str, value: str) -> bool:
-    if re.search(_SECRET_NAME, name):
-        return not re.fullmatch(_NOT_SECRET, name)
-    return bool(re.search(_URL_WITH_PASSWORD, value)) and not re.search(_ROUTES, name)
 
 
 class LocalSubprocess(Subprocess):
@@ -61,7 +46,7 @@ class LocalSubprocess(Subprocess):
                 from ._windows import start
 
                 return await start(command, cwd, env)
-            from ._process import LocalProcess
+            from dsh.machine.process import LocalProcess
 
             if not (sandbox and policy):
                 return LocalProcess(command, cwd, env, lambda argv, spawn: spawn(argv))
