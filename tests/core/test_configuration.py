@@ -150,6 +150,7 @@ class Config:
     mode: Literal["a", "b"] = "a"
     file: Path | None = None
     words: Sequence[str] = ()
+    groups: list[list[str]] = attrs.Factory(list)
     tags: frozenset[str] = frozenset()
     servers: list[Server] = attrs.Factory(list)
     extra: dict[str, Any] = attrs.Factory(dict)
@@ -177,6 +178,7 @@ def test_variables_take_the_fields_type(monkeypatch):
         ({"text": None}, "config.text: expected a text"),
         ({"mode": "c"}, "config.mode: expected one of 'a', 'b', not 'c'"),
         ({"words": "abc"}, "config.words: expected a list"),
+        ({"groups": ["abc"]}, "config.groups.0: expected a list"),
         ({"tags": "abc"}, "config.tags: expected a list"),
         ({"servers": [{"arguments": "-v"}]}, "config.servers.0.arguments: expected a list"),
         ({"servers": [{"argumens": []}]}, "Did you mean 'arguments'"),

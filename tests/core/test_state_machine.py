@@ -190,7 +190,7 @@ class Machine(RuleBasedStateMachine):
         self.run(self.tree.close())
         tasks = asyncio.all_tasks(self.loop)
         self.loop.close()
-        assert not (+self.effects or self.wrongs or tasks or self.tree.mounts)
+        assert (+self.effects, self.wrongs, tasks, self.tree.mounts) == ({}, [], set(), {})
 
 
 TestMachine = Machine.TestCase

@@ -48,7 +48,9 @@ def test_installed_command_works_without_the_checkout(way, clone, install, tmp_p
     shutil.rmtree(clone)
 
     # An installer writes direct_url.json for all that it did not find in an index.
-    ours = {it.name.partition("-")[0]: it for it in venv.glob("lib/*/site-packages/dsh_*.dist-info")}
+    ours = {
+        it.name.partition("-")[0]: it for it in venv.glob("lib/*/site-packages/dsh_*.dist-info")
+    }
     assert set(ours) == {it.partition(" ")[0].replace("-", "_") for it in standard}
     for record in ours.values():
         assert "file://" in json.loads((record / "direct_url.json").read_text())["url"]
