@@ -158,6 +158,10 @@ class Context:
             try:
                 if inspect.isawaitable(result := cleanup()):
                     await result
+            except asyncio.CancelledError:
+                # Unless we are being cancelled, it came from a task that the clean-up stopped.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
             except (Exception, SystemExit) as error:
                 self.fail(error)
         self.closed = True
@@ -202,7 +206,7 @@ class Context:
     ) -> Coroutine[Any, Any, T]:
         """Pass a value through the listeners, as middleware, to the `next` given here."""
         arguments = _bind(event, "waterfall", args, kwargs)
-        return _dispatch.waterfall(event.listeners(self.scope), arguments, event.parameters[1])
+        return _dispatch.waterfall(event, event.listeners(self.scope), arguments)
 
 
 def _bind(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ._errors import accuse
-from ._events import Listener
+from ._events import Event, Listener
 
 Arguments = dict[str, Any]
 
@@ -39,14 +39,21 @@ async def serial(listeners: Sequence[Listener], arguments: Arguments) -> Any:
     return None
 
 
-async def waterfall(listeners: Sequence[Listener], arguments: Arguments, passed: str) -> Any:
+async def waterfall(
+    event: Event[..., Any], listeners: Sequence[Listener], arguments: Arguments
+) -> Any:
+    passed = event.parameters[1]
+
     async def run(index: int, value: Any) -> Any:
         if index < len(listeners):
 
             def rest(value: Any) -> Any:
                 return run(index + 1, value)
 
-            return await _decide(listeners[index], {**arguments, passed: value, "next": rest})
+            result = await _decide(listeners[index], {**arguments, passed: value, "next": rest})
+            if result is None and event.needs_result:
+                raise _no_result(event, listeners[index])
+            return result
         try:
             return await arguments["next"](value)
         except Exception as error:
@@ -54,6 +61,15 @@ async def waterfall(listeners: Sequence[Listener], arguments: Arguments, passed:
             raise
 
     return await run(0, arguments[passed])
+
+
+def _no_result(event: Event[..., Any], listener: Listener) -> TypeError:
+    error = TypeError(
+        f"listener {listener.function.__name__} of {event.name!r} returned None. "
+        "End it with `return await next(...)`."
+    )
+    accuse(error, listener.ctx.name)
+    return error
 
 
 async def _decide(listener: Listener, arguments: Arguments) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakSet
@@ -37,6 +38,8 @@ class Event(Generic[P, R]):
         self.spec = spec
         self.policy = policy
         self.parameters = spec.__code__.co_varnames[: spec.__code__.co_argcount]
+        result = str(spec.__annotations__.get("return"))
+        self.needs_result = mode == "waterfall" and "None" not in result
         if inspect.iscoroutinefunction(spec) == (mode == "emit"):
             raise DshError(f"event {name!r}: write an emit event with `def`, others `async def`.")
         if mode == "waterfall" and (self.parameters[:1] != ("next",) or len(self.parameters) < 2):
@@ -141,5 +144,7 @@ class Hook:
         found: list[Listener] = []
         for impl in self._manager.hook.hook.get_hookimpls():
             it: Any = impl.plugin
-            found.append(Listener(it.function, impl.argnames, it.ctx, it.priority))
+            # pluggy would leave a parameter that has a default at that default.
+            named = takewhile(self._event.parameters.__contains__, impl.kwargnames)
+            found.append(Listener(it.function, (*impl.argnames, *named), it.ctx, it.priority))
         return found

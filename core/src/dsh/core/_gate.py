@@ -58,12 +58,16 @@ class Gate:
         hold.pauses += 1
         self._drop(hold)
         try:
-            yield
-        finally:
+            try:
+                yield
+            except Exception:
+                await self._admit(None)
+                raise
+            await self._admit(None)
+        finally:  # a cancel cannot wait for a change, but the caller may catch it and go on
             hold.pauses -= 1
-        await self._admit(None)
-        if hold is _current.get() and not hold.pauses and not hold.released:
-            self._holds.add(hold)
+            if hold is _current.get() and not hold.pauses and not hold.released:
+                self._holds.add(hold)
 
     def force(self) -> None:
         """Let the waiting change go ahead in spite of the holds."""

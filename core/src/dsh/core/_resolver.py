@@ -21,6 +21,13 @@ def needs(mount: Mount) -> list[Need]:
     return mount.spec.plugin.needs if mount.spec.plugin else []
 
 
+def _in_cycle(start: Mount, waits: Mapping[Mount, set[Mount]]) -> bool:
+    reached = list(waits[start])
+    for mount in reached:
+        reached += waits[mount].difference(reached)
+    return start in reached
+
+
 class Graph:
     def __init__(self) -> None:
         self._providers: dict[_Slot, Mount] = {}
@@ -88,7 +95,7 @@ class Graph:
         return found
 
     def start_order(self, mounts: Iterable[Mount]) -> Iterator[Mount]:
-        """Providers first, then by row. Members of a cycle, and their dependents, are left out."""
+        """Providers first, then by row. Members of a cycle are left out."""
         members = list(mounts)
         index = {mount: at for at, mount in enumerate(members)}
         waits = {m: {p for p in self.providers_of(m) if p in index} for m in members}
@@ -97,13 +104,19 @@ class Graph:
             for provider in providers:
                 users[provider].append(mount)
         ready = sorted((m.position, index[m]) for m in members if not waits[m])
-        while ready:
-            mount = members[heapq.heappop(ready)[1]]
-            yield mount
-            for user in users[mount]:
-                waits[user].remove(mount)
-                if not waits[user]:
-                    heapq.heappush(ready, (user.position, index[user]))
+        while waits:
+            if ready:
+                yield (mount := members[heapq.heappop(ready)[1]])
+                done = [mount]
+            else:
+                done = [mount for mount in waits if _in_cycle(mount, waits)]
+            for mount in done:
+                del waits[mount]
+            for mount in done:
+                for user in filter(waits.__contains__, users[mount]):
+                    waits[user].remove(mount)
+                    if not waits[user]:
+                        heapq.heappush(ready, (user.position, index[user]))
 
     def why(self, mount: Mount) -> str:
         """Why `mount` is in its state, followed to the root cause."""

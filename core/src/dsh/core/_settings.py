@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin
 
 import attrs
 
@@ -87,34 +87,52 @@ class Settings:
             raise _explain(error, origin, "config") from None
 
     def _build(self) -> "cattrs.Converter":
-        import cattrs
+        import cattrs.cols
 
         converter = cattrs.Converter(forbid_extra_keys=True)
         for kind in _WORDS:
             converter.register_structure_hook(kind, _scalar)
+        converter.register_structure_hook_func(lambda kind: kind is Any, _untyped)
+        converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _choice)
         converter.register_structure_hook(
             Path, lambda value, _: self._folder / Path(_scalar(value, str)).expanduser()
         )
 
         def checked(kind: Any) -> Callable[[Any, Any], Any]:
             # cattrs would take a text for a list of its letters.
-            inner = sequences.get_structure_hook(kind)
-            return lambda value, _: inner(_as_list(value), kind)
+            inner = cattrs.cols.list_structure_factory(list[get_args(kind)[0]], converter)
+            container = cast(Any, tuple if get_origin(kind) is Sequence else get_origin(kind))
+            return lambda value, _: container(inner(_as_list(value), kind))
 
-        sequences = converter.copy()
         converter.register_structure_hook_factory(_is_sequence, checked)
         return converter
 
 
 def _is_sequence(kind: Any) -> bool:
-    name = getattr(getattr(kind, "__origin__", None), "__name__", "")
-    return name in ("list", "tuple", "set", "frozenset", "Sequence")
+    if get_origin(kind) is tuple:
+        return get_args(kind)[-1] is ...
+    return get_origin(kind) in (list, set, frozenset, Sequence)
 
 
 def _as_list(value: object) -> object:
     if not isinstance(value, list):
         raise ValueError(f"expected a list, not {value!r}")
     return cast(object, value)
+
+
+def _untyped(value: Any, _: object = None) -> Any:
+    """`value` with plain texts only: JSON encoders refuse a subclass of str."""
+    if isinstance(value, dict):
+        return {key: _untyped(it) for key, it in cast(dict[Any, Any], value).items()}
+    if isinstance(value, list):
+        return [_untyped(it) for it in cast(list[Any], value)]
+    return str(value) if isinstance(value, _FromEnvironment) else value
+
+
+def _choice(value: object, kind: Any) -> object:
+    if value not in (choices := get_args(kind)):
+        raise ValueError(f"expected one of {', '.join(map(repr, choices))}, not {value!r}")
+    return _untyped(value)
 
 
 def _scalar(value: Any, kind: type[Any]) -> Any:
