@@ -49,6 +49,7 @@
     # Context and long runs
     - id: presets
     - id: budget
+    - id: compaction-basic
 
     # More tools
     - id: code-runtime

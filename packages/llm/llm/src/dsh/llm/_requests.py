@@ -112,10 +112,13 @@ Fault = Literal[
 
 
 class ModelError(DshError):
-    def __init__(self, kind: Fault, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, kind: Fault, message: str, retry_after: float | None = None, window: int | None = None
+    ) -> None:
         super().__init__(message)
         self.kind: Fault = kind
         self.retry_after = retry_after
+        self.window = window  # in tokens, if the server named it with an overflow
 
     @property
     def transient(self) -> bool:

@@ -119,7 +119,7 @@ class Endpoint:
             text = str(error).replace(key, "[key]") if key and len(key) > 7 else str(error)
             where = f" ({self.key_name})" if error.kind == "auth" and self.key_name else ""
             raise ModelError(
-                error.kind, f"{self._host}{where}: {text}", error.retry_after
+                error.kind, f"{self._host}{where}: {text}", error.retry_after, error.window
             ) from None
 
     @property
