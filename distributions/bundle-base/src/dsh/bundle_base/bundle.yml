@@ -50,6 +50,11 @@
     - id: presets
     - id: budget
     - id: compaction-basic
+    - id: repeat-guard
+    - id: tool-todo
+    - {id: plan-mode, guard: true}
+    - id: goal
+    - id: schedule
 
     # More tools
     - id: code-runtime

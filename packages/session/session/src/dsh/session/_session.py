@@ -144,6 +144,10 @@ class Session:
             known = self._latest[kind.TYPE] = event.data
         return known
 
+    def follows(self, kind: type[Record], other: type[Record]) -> bool:
+        """Whether the last record of `kind` came after all of `other`."""
+        return self._last.get(kind.TYPE, -1) > self._last.get(other.TYPE, -1)
+
     def project(self, cls: type[P]) -> P:
         """The projection, up to date. Only events since the last call are applied."""
         key = f"{cls.__module__}.{cls.__qualname__}"

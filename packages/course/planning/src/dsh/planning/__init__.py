@@ -1,0 +1,6 @@
+"""The todo list and plan mode."""
+
+from ._plan import plan_mode
+from ._todo import tool_todo
+
+__all__ = ["plan_mode", "tool_todo"]
