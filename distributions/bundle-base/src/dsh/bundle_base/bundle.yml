@@ -49,6 +49,10 @@
     # Context and long runs
     - id: presets
     - id: budget
+    - id: surroundings
+    - id: agent-instructions
+    - id: skills
+    - id: tool-image
     - id: compaction-basic
     - id: repeat-guard
     - id: tool-todo

@@ -10,6 +10,8 @@ import attrs
 
 from dsh.agent import Agent, Agents, Outcome, settle
 from dsh.core import App, ConfigError, Context, Failure, flag, plugin, plugin_failed
+from dsh.course import GoalChanged, goal_of
+from dsh.history import TurnEnd
 from dsh.llm import Models
 from dsh.reload import Reloaded, reload_done, reload_pending
 from dsh.session import Event, Notice, Record, Session, session_event
@@ -34,8 +36,12 @@ class Config:
     )
 
 
-async def _read_task(words: tuple[str, ...]) -> str:
-    task = " ".join(words)
+async def _read_task(words: tuple[str, ...], session: Session) -> str:
+    """With no task, an active goal is the task."""
+    task, goal = " ".join(words), goal_of(session)
+    objective = goal.objective if goal and goal.status == "active" else ""
+    if not words and objective and session.follows(GoalChanged, TurnEnd):  # given just now
+        return objective
     if task == "-" or (not words and not sys.stdin.isatty()):
         data = await asyncio.to_thread(sys.stdin.buffer.read, MAX_TASK_BYTES + 1)
         if len(data) > MAX_TASK_BYTES:
@@ -43,9 +49,9 @@ async def _read_task(words: tuple[str, ...]) -> str:
                 f"the task is over {MAX_TASK_BYTES >> 20} MiB. Put the data in a file."
             )
         task = data.decode("utf-8-sig", "backslashreplace")
-    if not task.strip():
+    if not task.strip() and not objective:
         raise ConfigError('give a task, as in: dsh headless "fix the failing test". Or pipe it in.')
-    return task
+    return task if task.strip() else "Go on with the goal."
 
 
 class Headless:
@@ -80,10 +86,10 @@ class Headless:
 
     async def _start(self) -> Agent:
         config = self._config
-        task = await _read_task(config.task)
         agent = await self._agents.open(
             config.workspace, resume=config.resume, latest=config.latest
         )
+        task = await _read_task(config.task, agent.session)
         self._models.check(agent.ctx, agent.model)
         self._started.append(agent.id)
         self._output.begin(agent)

@@ -26,7 +26,7 @@ class Config:
 
 @plugin
 def compaction(ctx: Context, models: Models, commands: Commands | None, config: Config) -> None:
-    """Compacts the history at pressure, on overflow and by `/compact`; keeps output in the window."""
+    """Compacts the history at pressure, on overflow and by `/compact`."""
     learned = ctx.keep("windows", dict[tuple[str, str], int])  # as servers named them, by model
 
     def window_of(agent: Agent, choice: ModelChoice) -> int:

@@ -48,7 +48,9 @@ class Compaction:
         # A request that was refused, or a command, must shrink a history of any size.
         whole = self._window if plan.trigger == "pressure" else min(self._window, weigh(messages))
         room = int(whole * plan.keep)
-        cut = min(tail_start(self._history, room), unread_start(messages, plan.trigger == "overflow"))
+        cut = min(
+            tail_start(self._history, room), unread_start(messages, plan.trigger == "overflow")
+        )
         enough = min(self._window, self._weight) * plan.threshold * _PRUNING_IS_ENOUGH
         for stop in () if plan.trigger == "command" else (cut, len(messages)):
             # The newest results are spared, unless they are what fills the window.
@@ -70,7 +72,9 @@ class Compaction:
         words = users_words(history, cut, int(self._window * _USERS_SHARE))
         # Facts are told again, so dropping them gains nothing.
         facts = [it for name, it in history.context.items() if name.startswith(FACT)]
-        staying = weigh(it.message for it in words) + weigh(it for it in messages[:cut] if it in facts)
+        staying = weigh(it.message for it in words) + weigh(
+            it for it in messages[:cut] if it in facts
+        )
         freed = weigh(messages[:cut]) - staying
         if freed <= (self._window * _WORTH_IT if plan.trigger == "pressure" else 0):
             if splices:

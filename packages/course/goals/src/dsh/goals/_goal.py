@@ -116,7 +116,9 @@ def _offer_tools(ctx: Context, tools: Tools, config: Config) -> None:
         return min(max(asked or config.max_rounds, 1), config.max_rounds)
 
     @tools.register(ctx)
-    async def create_goal(call: ToolCall, objective: str, max_goal_rounds: int | None = None) -> str:
+    async def create_goal(
+        call: ToolCall, objective: str, max_goal_rounds: int | None = None
+    ) -> str:
         """For long work: you are sent back until the goal is complete."""
         if (goal := own_goal(call)) and goal.status in ("active", "paused"):
             raise ToolError(f"there is a goal already. {describe(goal)}")

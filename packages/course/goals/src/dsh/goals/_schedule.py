@@ -31,7 +31,7 @@ def _moment(seconds: float) -> str:
 
 def _listing(agent: Agent) -> str:
     return "\n".join(
-        f"{name}: {_moment(it.due)}{f', then every {it.every:g} s' if it.every else ''}: {it.prompt}"
+        f"{name}: {_moment(it.due)}{f', every {it.every:g} s' if it.every else ''}: {it.prompt}"
         for name, it in _schedules(agent).items()
     )
 

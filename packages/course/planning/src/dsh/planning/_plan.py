@@ -82,7 +82,9 @@ def plan_mode(
         if not plan.strip():
             raise ToolError("the plan is empty. Write it out.")
         if (answers := await ask(agent, [_REVIEW], plan)) is None:
-            return "Nobody is here to approve it, so plan mode stays on. Give the plan as your answer."
+            return (
+                "Nobody is here to approve it, so plan mode stays on. Give the plan as your answer."
+            )
         note = f" The user says: {answers[0].text}" if answers[0].text else ""
         if _APPROVE.label not in answers[0].selected:
             return f"Not approved, so plan mode stays on.{note or ' Ask what should change.'}"
@@ -102,10 +104,14 @@ def plan_mode(
             agent.session.append(PlanMode(active))
         if task not in ("", "on", "off"):
             agent.followup(task)
-        return "Plan mode is on: nothing is changed until you approve a plan." if active else (
-            "Plan mode is off."
+        return (
+            "Plan mode is on: nothing is changed until you approve a plan."
+            if active
+            else ("Plan mode is off.")
         )
 
     if commands:
-        register = commands.register(ctx, usage="[on | off | TASK]", complete=lambda _: ("on", "off"))
+        register = commands.register(
+            ctx, usage="[on | off | TASK]", complete=lambda _: ("on", "off")
+        )
         register(plan)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tempfile
-from typing import Any
 
 from dsh.core import DshError, Home, plugin, service
 from dsh.llm import Image
@@ -18,13 +17,12 @@ class Attachments:
         self._home = home
 
     def store(self, data: bytes, name: str = "") -> Image:
-        import filetype  # pyright: ignore[reportMissingTypeStubs]
+        """Raises DshError unless it is a whole image. A large one is scaled down."""
+        from ._pictures import fitted
 
-        guesser: Any = filetype
         if len(data) > MAX_BYTES:
             raise DshError(f"{name or 'the image'} is over {MAX_BYTES >> 20} MiB. Scale it down.")
-        if (media_type := guesser.guess_mime(data)) not in MEDIA_TYPES:
-            raise DshError(f"{name or 'the file'} is not a PNG, JPEG, GIF or WebP image.")
+        data, media_type = fitted(data, name or "the file")
         image = Image(hashlib.sha256(data).hexdigest(), media_type, name)
         folder = self._home.folder("images")
         if not (folder / image.digest).exists():

@@ -1,0 +1,43 @@
+"""Makes an image one that every provider takes. One that is refused would fail each later step."""
+
+import io
+import warnings
+
+from PIL import Image, ImageOps
+
+from dsh.core import DshError
+
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+MAX_EDGE = 2000  # pixels
+MAX_SENT = 3_700_000  # bytes: under 5 MB as base64
+MAX_PIXELS = 80_000_000
+
+
+def fitted(data: bytes, name: str) -> tuple[bytes, str]:
+    """The bytes to send, and their media type. An image within the limits is not changed."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            picture = Image.open(io.BytesIO(data), formats=FORMATS)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        picture.load()
+    except Image.UnidentifiedImageError:
+        raise DshError(f"{name} is not a PNG, JPEG, GIF or WebP image.") from None
+    except Image.DecompressionBombError:
+        raise DshError(f"{name} has over {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise DshError(f"{name} is damaged ({error}). Save it again.") from None
+    kind, still = picture.format or "", not getattr(picture, "is_animated", False)
+    if kind in FORMATS and still and max(picture.size) <= MAX_EDGE and len(data) <= MAX_SENT:
+        return data, f"image/{kind.lower()}"
+    upright = ImageOps.exif_transpose(picture).convert("RGBA")
+    upright.thumbnail((MAX_EDGE, MAX_EDGE))
+    if kind in ("PNG", "GIF") and len(data := _saved(upright, "PNG")) <= MAX_SENT:
+        return data, "image/png"
+    flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+    return _saved(flat.convert("RGB"), "JPEG"), "image/jpeg"
+
+
+def _saved(picture: Image.Image, kind: str) -> bytes:
+    picture.save(file := io.BytesIO(), kind, quality=85)
+    return file.getvalue()
