@@ -6,9 +6,8 @@ from typing import NamedTuple
 from dsh.agent import Agent
 from dsh.history import Entry, HistoryEdited, Splice
 from dsh.llm import Models, Text, UserMessage
-from dsh.system_prompt import FACT
 
-from ._cuts import SUMMARY, pruned, tail_start, unread_start, users_words
+from ._cuts import SUMMARY, is_fact, pruned, tail_start, unread_start, users_words
 from ._meter import CompactionEnded, CompactionStarted, estimate, measure, weigh
 from ._summary import Summariser
 
@@ -46,7 +45,8 @@ class Compaction:
         """Whether the history was changed. Raises DshError if no summary can be had."""
         plan, messages = self._plan, self._history.messages
         # A request that was refused, or a command, must shrink a history of any size.
-        whole = self._window if plan.trigger == "pressure" else min(self._window, weigh(messages))
+        talk = weigh(it for it in messages if not is_fact(it))
+        whole = self._window if plan.trigger == "pressure" else min(self._window, talk)
         room = int(whole * plan.keep)
         cut = min(
             tail_start(self._history, room), unread_start(messages, plan.trigger == "overflow")
@@ -71,11 +71,8 @@ class Compaction:
             cut, splices, gain = len(messages), [], 0
         words = users_words(history, cut, int(self._window * _USERS_SHARE))
         # Facts are told again, so dropping them gains nothing.
-        facts = [it for name, it in history.context.items() if name.startswith(FACT)]
-        staying = weigh(it.message for it in words) + weigh(
-            it for it in messages[:cut] if it in facts
-        )
-        freed = weigh(messages[:cut]) - staying
+        told = (it for it in messages[:cut] if is_fact(it) and history.context[it.source] is it)
+        freed = weigh(messages[:cut]) - weigh(told) - weigh(it.message for it in words)
         if freed <= (self._window * _WORTH_IT if plan.trigger == "pressure" else 0):
             if splices:
                 self._begin()

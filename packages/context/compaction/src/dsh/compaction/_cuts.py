@@ -1,6 +1,7 @@
 """What a compaction keeps, shortens and lets go. A call is never parted from its result."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from msgspec.structs import replace
 
@@ -63,13 +64,13 @@ def unread_start(messages: Sequence[Message], with_input: bool) -> int:
             if message.calls:
                 return at
             break
-        if with_input and said is None and message_is_the_users(message):
-            said = at
+        if with_input and said is None and isinstance(message, UserMessage):
+            said = at if message.source == "user" else None
     return len(messages) if said is None else said
 
 
-def message_is_the_users(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.source == "user"
+def is_fact(message: Message) -> TypeGuard[UserMessage]:
+    return isinstance(message, UserMessage) and message.source.startswith(FACT)
 
 
 def users_words(history: History, stop: int, tokens: int) -> list[Entry]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh.core import Context, Home, Plugin, Row, Rows, read_yaml
+from dsh.core import Context, DshError, Home, Plugin, Row, Rows, nearest, read_yaml
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import Tools
 
@@ -50,6 +50,10 @@ def _outline(persona: str, names: list[str] | None) -> Plugin:
         if persona:
             prompt.section(ctx, "persona", persona)
         if (patterns := names) is not None:
+            known = tools.all(ctx)
+            for name in patterns:  # those of MCP servers arrive later
+                if name.isidentifier() and name not in known and not name.startswith("mcp__"):
+                    raise DshError(f"there is no tool {name!r}.{nearest(name, known)}")
             tools.restrict(ctx, "preset", lambda it: any(fnmatchcase(it.name, n) for n in patterns))
 
     return Plugin(outline, guard=False)
