@@ -10,7 +10,9 @@ from dsh.core import DshError
 from dsh.history import HistoryEdited, Splice
 from dsh.testing import call
 
-SKILL = "---\nname: {name}\ndescription: Does {name} things.\n{more}---\nSteps of {name}: $ARGUMENTS\n"
+SKILL = (
+    "---\nname: {name}\ndescription: Does {name} things.\n{more}---\nSteps of {name}: $ARGUMENTS\n"
+)
 
 
 def told(request):

@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -65,11 +66,16 @@ async def test_a_long_task_keeps_its_task_todos_and_instructions(harness, model,
     assert len(summaries) >= 2
     assert set(edits(harness)) == {"compaction"}
     final = "\n".join(steps[-1].user_texts)
-    for kept in ("Never touch vendor/.", "Port the project.", "port the parser", "Always use tabs."):
+    for kept in (
+        "Never touch vendor/.",
+        "Port the project.",
+        "port the parser",
+        "Always use tabs.",
+    ):
         assert final.count(kept) == 1
     assert final.count("THE SUMMARY") == 1
     assert "end-24" in "".join(steps[-1].results.values())
-    breaks = sum(not new.extends(old) for old, new in zip(steps, steps[1:], strict=False))
+    breaks = sum(not new.extends(old) for old, new in pairwise(steps))
     assert breaks == len(summaries)
     assert len(harness.events("tool/result")) == 51
     assert [it["data"]["purpose"] for it in harness.events("request/usage")].count(

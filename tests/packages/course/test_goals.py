@@ -53,7 +53,11 @@ async def test_the_model_cannot_talk_its_way_out_of_the_users_goal(harness, mode
     for action in ("edit", "pause"):
         assert "only they can" in (await harness.call("update_goal", action=action)).text
     assert (await harness.call("create_goal", objective="Nothing")).is_error
-    model.script = [call("update_goal", action="blocked", blocked_reason="No key."), "Stuck.", "Hi."]
+    model.script = [
+        call("update_goal", action="blocked", blocked_reason="No key."),
+        "Stuck.",
+        "Hi.",
+    ]
     assert (await harness.run("Go.")).reason.message == "the goal is blocked: No key."
     assert (await harness.run("Hello?")).succeeded
 
