@@ -22,6 +22,12 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session
+def catalogs(session: nox.Session) -> None:
+    """Write docs/catalog/ from the running tree; with `-- --check`, fail if it is stale."""
+    session.run("python", "scripts/catalogs.py", *session.posargs)
+
+
+@nox.session
 def types(session: nox.Session) -> None:
     """A strict type check of the source."""
     session.run("pyright", *session.posargs)
