@@ -1,5 +1,6 @@
 """YAML files that people write: read as plain data, within limits, with lines for errors."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -85,14 +86,16 @@ def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
     except MarkedYAMLError as error:
         details: Any = error
         mark = details.problem_mark or details.context_mark
-        problem = str(details.problem).partition(" with value")[0]
+        problem = re.split(" with value| for the tag", str(details.problem))[0]
         if b"\t" in b"".join(text.splitlines()[mark.line : mark.line + 1]):
             problem += " (indent with spaces, not tabs)"
         raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.") from None
     except YAMLError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, TypeError) as error:
-        raise ConfigError(f"{path}: not valid YAML: {error}. Put the value in quotes.") from None
+    except (ValueError, TypeError, KeyError):
+        raise ConfigError(
+            f"{path}: not valid YAML: a date, number or key is malformed. Put it in quotes."
+        ) from None
 
 
 def _yaml() -> Any:

@@ -44,7 +44,7 @@ class Agent:
         self._woken = False
         self._closing: asyncio.Task[None] | None = None
         self._unlogged: Reason | None = None
-        self._cancel_reason = Reason("aborted")
+        self._cancelled: Reason | None = None
 
     def __repr__(self) -> str:
         return f"<Agent {self.id} {self.phase}>"
@@ -127,8 +127,8 @@ class Agent:
     def cancel(self, reason: Reason | None = None) -> None:
         """End the turn, by default as `aborted`. Queued input stays, and waits for a wake."""
         self._woken = False
-        if self._driver and not self._driver.cancelling():
-            self._cancel_reason = reason or Reason("aborted")
+        if self._driver and not self._cancelled:
+            self._cancelled = reason or Reason("aborted")
             self._driver.cancel()
 
     async def idle(self) -> Outcome:
@@ -175,14 +175,14 @@ class Agent:
 
     def _drive(self) -> None:
         if self.phase == "idle" and not self._closing:
-            self._unlogged, self._cancel_reason = None, Reason("aborted")
+            self._unlogged = self._cancelled = None
             self._driver = asyncio.create_task(self._turns(), name=f"agent {self.id}")
             self._driver.add_done_callback(lambda _: self._rest())
             self._enter("running")
 
     def _rest(self) -> None:
         if self._driver and self._driver.cancelled():  # before its first step
-            self._unlogged = self._cancel_reason
+            self._unlogged = self._cancelled or Reason("aborted")
         self._driver = None
         if self._woken and not self._closing and self.inbox.wakes():
             self.phase = "idle"
@@ -194,12 +194,14 @@ class Agent:
         try:
             while True:
                 await self._step()
+                if self._cancelled:  # a plugin swallowed the cancel
+                    raise asyncio.CancelledError
                 if not (progress := self.progress).in_turn:
                     await self.session.sync()
                     if progress.reason != Reason("completed") or not self.inbox.wakes():
                         return
         except asyncio.CancelledError:
-            await self._end(self._cancel_reason)
+            await self._end(self._cancelled or Reason("aborted"))
         except (Exception, SystemExit) as error:
             await self._end(Reason("error", explain(error)))
 

@@ -17,7 +17,10 @@ Setup = Callable[[Agent], object]
 
 def workspace_of(folder: str | Path | None) -> str:
     """The real path of a folder on this machine that an agent can work in."""
-    path = os.path.realpath(os.path.expanduser(folder or "."))
+    try:
+        path = os.path.realpath(os.path.expanduser(folder or "."))
+    except FileNotFoundError:
+        raise ConfigError("the current folder no longer exists. Change to another.") from None
     if not os.path.isdir(path):
         raise ConfigError(f"the workspace {path} is not a folder. Create it, or name another.")
     return path
@@ -72,16 +75,15 @@ class Agents:
         """What an app's --workspace, --resume and --continue ask for."""
         if resume is not None and latest:
             raise ConfigError("give either --continue or --resume, not both.")
-        if resume is not None:
-            moved = cwd and workspace_of(cwd)
+        if resume is None and not latest:
+            return await self.create(cwd)
+        folder = workspace_of(cwd) if cwd or latest else ""
 
-            def enter(agent: Agent) -> None:
-                agent.cwd = moved or workspace_of(agent.cwd)
+        def enter(agent: Agent) -> None:
+            agent.cwd = folder or workspace_of(agent.cwd)
 
-            return await self.resume(self._sessions.find(resume), setup=enter)
-        if latest:
-            return await self.resume(self._sessions.latest(workspace_of(cwd)))
-        return await self.create(cwd)
+        found = self._sessions.latest(folder) if resume is None else self._sessions.find(resume)
+        return await self.resume(found, setup=enter)
 
     async def close(self) -> None:
         for agent in list(self.live.values()):

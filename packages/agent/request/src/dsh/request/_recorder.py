@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dsh.agent import Agent, agent_delta
 from dsh.history import AssistantChunk
-from dsh.llm import AssistantMessage, Call, Delta, Reasoning, Text, well_formed
+from dsh.llm import AssistantMessage, Call, Delta, Reasoning, Reply, Text, well_formed
 
 _RUN_SECONDS = 0.25
 
@@ -50,12 +50,16 @@ class Recorder:
         )
         return tuple(block for block in (Reasoning(reasoning), Text(text)) if block.text)
 
-    def tidy(self, message: AssistantMessage) -> AssistantMessage:
-        """Without nameless calls, and with the same unique ids that the stream's calls got."""
+    def tidy(self, reply: Reply) -> AssistantMessage:
+        """Without nameless or unfinished calls, and with the ids that the stream's calls got."""
+        message, blocks = reply.message, list(reply.message.content)
+        last = blocks[-1] if blocks and reply.finish != "stop" else None
+        if isinstance(last, Call) and not last.arguments.strip():
+            blocks.pop()  # cut off before its arguments, it would pass for a call with none
         taken: set[str] = set()
         content = tuple(
             self._with_unique_id(block, taken) if isinstance(block, Call) else block
-            for block in message.content
+            for block in blocks
             if not isinstance(block, Call) or block.name
         )
         return replace(message, content=content)

@@ -83,9 +83,7 @@ class Requests:
             raise
         finally:
             recorder.flush()
-        message = replace(
-            recorder.tidy(reply.message), provider=choice.provider, model=choice.model
-        )
+        message = replace(recorder.tidy(reply), provider=choice.provider, model=choice.model)
         said = AssistantSaid(message, reply.usage, reply.finish, price and price.of(reply.usage))
         return session.append(said).data.message
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Self
 
 from dsh.agent import Agent
-from dsh.core import DshError
+from dsh.core import explain
 from dsh.history import NOT_STARTED, ToolCalled, ToolReturned, ToolStartedEarly
 from dsh.llm import Call, ToolMessage
 
@@ -82,13 +82,15 @@ class Pool:
                 self._slots.append(slot)
                 await self._work(slot, announce=True)
                 self._commit()
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError  # the tool swallowed it
         await self._drain()
 
     def _slot(self, call: Call) -> _Slot:
         try:
             return _Slot(call, self._prepare(call))
-        except DshError as error:
-            return _Slot(call, ToolResult.error(str(error)))
+        except Exception as error:
+            return _Slot(call, ToolResult.error(explain(error)))
 
     def _spawn(self, slot: _Slot, announce: bool) -> None:
         async def in_pool() -> None:

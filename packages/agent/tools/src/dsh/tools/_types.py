@@ -1,6 +1,7 @@
 """A tool, a call to it, and its result."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Self
 
 import msgspec
@@ -54,10 +55,10 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
 
     def summarize(self, arguments: Json) -> str:
         """One line that says what a call is about, without the tool's name."""
+        text = next((it for it in arguments.values() if isinstance(it, str)), "")
         if self.title:
-            text = self.title(arguments)
-        else:
-            text = next((it for it in arguments.values() if isinstance(it, str)), "")
+            with suppress(Exception):  # a faulty label must not end the turn
+                text = self.title(arguments)
         line = " ".join(text[:400].split())
         return line if len(line) <= 200 else f"{line[:199]}…"
 

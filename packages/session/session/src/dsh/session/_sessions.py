@@ -24,6 +24,10 @@ async def session_deleted(session_id: str) -> None:
     """A log is gone: remove whatever was kept beside it."""
 
 
+def _stand_in(session_id: str) -> Header:
+    return Header(FORMAT, session_id, 0, os.getcwd())
+
+
 @service("sessions")
 class Sessions:
     def __init__(self, ctx: Context, store: Live[SessionStore]) -> None:
@@ -47,6 +51,8 @@ class Sessions:
             raise ConfigError(
                 f"{session_id!r} cannot be a session id. Use up to 128 letters, digits, - _ and ."
             )
+        if session_id is not None and self._exists(session_id):
+            raise ConfigError(f"there is already a session {session_id!r}. Choose another id.")
         header = Header(
             FORMAT,
             session_id or os.urandom(8).hex(),
@@ -74,9 +80,12 @@ class Sessions:
         """Open what is readable of a session. The caller closes it."""
         journal = self.store.open(session_id, write=write)
         try:
-            header = read_header(next(journal.scan(), b""), session_id)
-            stand_in = Header(FORMAT, session_id, 0, os.getcwd())
-            session = Session(header or stand_in, journal, self._announce if write else None)
+            first = next(journal.scan(), b"")
+            header = read_header(first, session_id)
+            if not first and write:  # a crash came before the header was whole
+                journal.append(encode_line(header := _stand_in(session_id))[0])
+            announce = self._announce if write else None
+            session = Session(header or _stand_in(session_id), journal, announce)
             session.damaged += [] if header else [1]
             session.catch_up()
         except BaseException:
@@ -107,6 +116,13 @@ class Sessions:
     async def delete(self, session_id: str) -> None:
         self.store.delete(session_id)
         await self._ctx.parallel(session_deleted, session_id)
+
+    def _exists(self, session_id: str) -> bool:
+        try:
+            self.store.header_line(session_id)
+        except ConfigError:
+            return False
+        return True
 
     def _announce(self, session: Session, event: Event[Record]) -> None:
         (session.ctx or self._ctx).emit(session_event, session, event)
