@@ -36,6 +36,7 @@ class Agent:
         self.parent = parent
         self.cwd = session.header.cwd
         self.phase: Phase = "idle"
+        self.discarded = False  # it closed unused, so its log was deleted
         self.loop: Loop | None = None  # its own, in place of the mounted one
         self._gate = gate
         self._driver: asyncio.Task[None] | None = None

@@ -129,6 +129,7 @@ class Agents:
         unused = not resumed and not agent.progress.turn and not agent.inbox.wakes()
         agent.session.close()
         if unused:
+            agent.discarded = True
             self._sessions.store.delete(agent.id)
 
     def _recover(self, agent: Agent) -> None:
