@@ -18,6 +18,7 @@ Usage: dsh [run] [--profile NAME] [--patch FILE]... [ARGUMENTS]
 
 A coding-agent harness in which everything is a plugin. With no arguments, opens the terminal app.
 
+  dsh "FIRST MESSAGE"    open the terminal app and send that
   dsh headless "TASK"    do one task and print the answer
   dsh PROFILE --help     the flags of a profile
   dsh COMMAND --help     what a command does
@@ -68,6 +69,8 @@ def _route(arguments: list[str]) -> int:
     elif first == "run":
         return run_profile(rest, home, installed)
     elif first.startswith("-") or any(word.startswith("--profile") for word in rest):
+        return run_profile(arguments, home, installed)
+    elif " " in first or "\n" in first or not first.isascii():  # a prompt, not a mistyped name
         return run_profile(arguments, home, installed)
     else:
         hint = nearest(first, [*profiles, *commands]) or ' For a task, use: dsh headless "TASK".'
