@@ -68,8 +68,7 @@ async def test_resume_offers_the_other_sessions_of_the_workspace(harness, model)
 
     answer_with(harness, choose)
     _, shown = await command(harness, "/resume")
-    assert len(offered) == 1
-    assert first.id in offered[0].description
+    assert [(it.label, it.description[-6:]) for it in offered] == [("the first task", "1 turn")]
     assert (shown.id, shown.history.messages[-1].text) == (first.id, "ok")
 
 

@@ -1,0 +1,120 @@
+"""A question that takes the place of the input until it is answered."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dsh.questions import Option
+
+from ._display import Frame
+from ._lines import ACCENT, DOT, Line, row, wrap
+
+
+class Picked(NamedTuple):
+    indexes: tuple[int, ...] = ()  # of options
+    text: str = ""
+
+
+class Dialog:
+    """With a `field` label, a last row takes the person's own words."""
+
+    def __init__(
+        self,
+        header: str,
+        question: str,
+        options: Sequence[Option] = (),
+        *,
+        field: str = "",
+        multiple: bool = False,
+        secret: bool = False,
+        escape: str = "skip",
+    ) -> None:
+        self.answer: asyncio.Future[Picked | None] = asyncio.Future()  # None if dismissed
+        self.header = header
+        self.question = question
+        self.options = options
+        self.field = field
+        self.multiple = multiple
+        self.secret = secret
+        self.escape = escape  # what Esc does, in a word
+        self.cursor = 0
+        self.ticked: set[int] = set()
+
+    @property
+    def typing(self) -> bool:
+        return self.cursor == len(self.options)
+
+    def move(self, by: int) -> None:
+        self.cursor = (self.cursor + by) % (len(self.options) + bool(self.field))
+
+    def press(self, key: str) -> bool:
+        """Act on a character. False if it belongs in the field."""
+        if self.typing:
+            return False
+        if key in "123456789" and int(key) <= len(self.options) + bool(self.field):
+            self.cursor = int(key) - 1
+            if not self.typing:
+                self._toggle() if self.multiple else self.confirm("")
+        elif key == " " and self.multiple:
+            self._toggle()
+        elif self.field:
+            self.cursor = len(self.options)
+            return False
+        return True
+
+    def confirm(self, text: str) -> None:
+        """In a single choice, it is either the option or the words."""
+        under = () if self.typing else (self.cursor,)
+        if self.multiple:
+            self.close(Picked(tuple(sorted(self.ticked)) or under, text.strip()))
+        else:
+            self.close(Picked(under, text.strip() if self.typing else ""))
+
+    def close(self, picked: Picked | None = None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(picked)
+
+    def frame(self, width: int, height: int) -> Frame:
+        title = [(self.header, "bold yellow"), DOT] if self.header else []
+        above = [rule(width, "yellow"), *wrap(*title, (self.question, "bold"), width=width)]
+        above += self._window(
+            [self._option(at, width) for at in range(len(self.options))], height - len(above) - 5
+        )
+        keys = ["↑↓ move"] * bool(self.options) + ["space tick"] * self.multiple
+        hint = " · ".join([*keys, "enter confirm", f"esc {self.escape}"])
+        below = [rule(width, "yellow"), row((hint, "dim"), width=width)]
+        label = (self.field, "dim" if self.typing else "")
+        if self.field and not self.typing:
+            above.append(row(self._lead(len(self.options)), label, width=width))
+        prompt = row(self._lead(self.cursor)) if self.typing else None
+        return Frame(above, prompt, row(label, width=max(width - 6, 1)), below, self.secret)
+
+    def _toggle(self) -> None:
+        self.ticked ^= {self.cursor}
+
+    def _lead(self, at: int) -> tuple[str, str]:
+        number = f"{at + 1:>{len(str(len(self.options) + 1))}}. " if self.options else ""
+        return (f"› {number}", f"bold {ACCENT}") if at == self.cursor else (f"  {number}", "dim")
+
+    def _option(self, at: int, width: int) -> list[Line]:
+        option = self.options[at]
+        box = ("[x] " if at in self.ticked else "[ ] ") if self.multiple else ""
+        label = (box + option.label, f"bold {ACCENT}" if at == self.cursor else "")
+        note = [DOT, (option.description, "dim")] if option.description else []
+        return list(wrap(label, *note, width=width, first=self._lead(at)))
+
+    def _window(self, options: list[list[Line]], room: int) -> list[Line]:
+        """As many options as fit, around the cursor."""
+        first, last = 0, len(options)
+        while last - first > 1 and sum(map(len, options[first:last])) > room:
+            if self.cursor - first >= last - 1 - self.cursor:
+                first += 1
+            else:
+                last -= 1
+        lines = [line for option in options[first:last] for line in option]
+        hidden = len(options) - (last - first)
+        return [*lines, row((f"  … {hidden} more", "dim"))] if hidden else lines
+
+
+def rule(width: int, style: str = "dim") -> Line:
+    return row(("─" * width, style))

@@ -1,0 +1,4 @@
+- insert:
+    - id: terminal
+- id: hmr
+  config: {watch: true}

@@ -1,0 +1,2 @@
+description: The terminal app.
+bundles: [dsh-base, dsh-terminal]
