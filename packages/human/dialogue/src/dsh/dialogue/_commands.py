@@ -49,7 +49,9 @@ async def _choose(agent: Agent) -> str:
             options[label] = it.id, Option(label, note)
     if not options:
         raise DshError(f"there is no other session in {agent.cwd}. /resume ID opens any session.")
-    question = Question("session", "Which session?", "Resume", tuple(it for _, it in options.values()))
+    question = Question(
+        "session", "Which session?", "Resume", tuple(it for _, it in options.values())
+    )
     for answer in await ask(agent, [question]) or ():
         return options[answer.selected[0]][0] if answer.selected else answer.text.strip()
     return ""
