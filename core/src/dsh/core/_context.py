@@ -174,7 +174,7 @@ class Context:
 
         def listen(function: F) -> F:
             if spec.name not in self.scope.tables:
-                self.scope.tables[spec.name] = Hook(spec)
+                self.scope.tables[spec.name] = Hook()
             self._owner.guard |= spec.policy
             self.defer(lambda: None)()  # refuses a closed context before anything is stored
             remove = self.scope.tables[spec.name].add(spec, function, self, priority)

@@ -1,7 +1,7 @@
 """Events are pluggy hookspecs. pluggy checks and stores the listeners; dispatch is ours."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from itertools import takewhile
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar
@@ -24,6 +24,7 @@ Mode = Literal["emit", "serial", "parallel", "waterfall"]
 Next = Callable[[T], Awaitable[U]]
 """The rest of a waterfall. It takes the event's value, changed or not."""
 
+_SHELF = 64  # listeners in one PluginManager, where adding one costs as much as there are
 _hookspec = pluggy.HookspecMarker("dsh")
 _hookimpl = pluggy.HookimplMarker("dsh")
 _defined: "WeakSet[Event[..., Any]]" = WeakSet()
@@ -106,45 +107,58 @@ class _Implementation:
         return ["hook"]
 
 
+class _Shelf:
+    """Some listeners of one definition of an event. pluggy cannot redefine a spec."""
+
+    def __init__(self, event: "Event[..., Any]") -> None:
+        self.event = event
+        self.size = 0
+        self.manager = pluggy.PluginManager("dsh")
+        specs = ModuleType(event.name)
+        specs.__dict__["hook"] = _hookspec(event.spec)
+        self.manager.add_hookspecs(specs)
+
+    def listeners(self) -> Iterator[Listener]:
+        for impl in self.manager.hook.hook.get_hookimpls():
+            it: Any = impl.plugin
+            # pluggy would leave a parameter that has a default at that default.
+            named = takewhile(self.event.parameters.__contains__, impl.kwargnames)
+            yield Listener(it.function, (*impl.argnames, *named), it.ctx, it.priority)
+
+
 class Hook:
     """The listeners of one event in one scope."""
 
-    def __init__(self, event: "Event[..., Any]") -> None:
-        self._define(event)
-
-    def _define(self, event: "Event[..., Any]") -> None:
-        self._event = event
-        self._manager = pluggy.PluginManager("dsh")
-        specs = ModuleType(event.name)
-        specs.__dict__["hook"] = _hookspec(event.spec)
-        self._manager.add_hookspecs(specs)
+    def __init__(self) -> None:
+        self._shelves: list[_Shelf] = []
 
     def add(
         self, event: "Event[..., Any]", function: Callable[..., Any], ctx: "Context", priority: int
-    ) -> Callable[[], object]:
+    ) -> Callable[[], None]:
         label = f"listener {function.__name__} of {event.name!r}"
         if inspect.iscoroutinefunction(function) == (event.mode == "emit"):
             form = "`def` (ctx.spawn starts async work)" if event.mode == "emit" else "`async def`"
             raise DshError(f"{label} must be written with {form}.")
-        if event is not self._event:  # its module was reloaded, and pluggy cannot redefine a spec
-            others = self._manager.list_name_plugin()
-            self._define(event)
-            for name, other in others:
-                self._manager.register(other, name)
+        last = self._shelves[-1] if self._shelves else None
+        shelf = last if last and last.event is event and last.size < _SHELF else _Shelf(event)
         implementation = _Implementation(function, ctx, priority)
         name = str(id(implementation))
         try:
-            self._manager.register(implementation, name)
+            shelf.manager.register(implementation, name)
         except pluggy.PluginValidationError:
             offered = ", ".join(event.parameters)
             raise DshError(f"{label} may take only these parameters: {offered}.") from None
-        return lambda: self._manager.unregister(name=name)
+        shelf.size += 1
+        if shelf is not last:
+            self._shelves.append(shelf)
+
+        def remove() -> None:
+            shelf.manager.unregister(name=name)
+            shelf.size -= 1
+            if not shelf.size:
+                self._shelves.remove(shelf)
+
+        return remove
 
     def listeners(self) -> list[Listener]:
-        found: list[Listener] = []
-        for impl in self._manager.hook.hook.get_hookimpls():
-            it: Any = impl.plugin
-            # pluggy would leave a parameter that has a default at that default.
-            named = takewhile(self._event.parameters.__contains__, impl.kwargnames)
-            found.append(Listener(it.function, (*impl.argnames, *named), it.ctx, it.priority))
-        return found
+        return [listener for shelf in self._shelves for listener in shelf.listeners()]
