@@ -12,7 +12,7 @@ from dsh.fs import codec_of
 from dsh.jobs import Job, Jobs
 from dsh.sandbox import HOW_TO_ASK, looks_denied
 from dsh.spill import Capture, Spills
-from dsh.subprocess import Command, Exit, Reader, Subprocess
+from dsh.subprocess import Command, Exit, Subprocess
 from dsh.tools import ToolCall, ToolError, ToolResult
 
 DEFAULT_TIMEOUT = 60.0
@@ -28,11 +28,15 @@ class Shell(Protocol):
         ...
 
 
+class Output(Protocol):
+    async def read(self, n: int, /) -> bytes: ...
+
+
 class Running(Protocol):
     """A command that has begun: a process, or one command of a shell that stays."""
 
     @property
-    def stdout(self) -> Reader: ...
+    def stdout(self) -> Output: ...
     async def wait(self) -> Exit: ...
     async def kill(self) -> Exit: ...
 
