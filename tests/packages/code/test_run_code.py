@@ -159,9 +159,24 @@ async def test_images_of_inner_calls_come_with_the_result(code, harness):
 
 
 def test_through_the_command(cli, model, user):
-    user.write_patch("- insert: [{id: tool-code, config: {direct: true}}]")
+    user.write_patch("- {id: tool-code, disabled: false, config: {direct: true}}")
     script = "try: await web_search([])\nexcept RuntimeError as error: print(error)"
     model.script = [call("run_code", code=script), "Done."]
     assert cli.headless("Go.")[:2] == (0, "Done.\n")
     assert model.last.last_result.startswith("web_search: give 1 to 4 queries")
     assert {"run_code", "web_search"} <= model.last.tools.keys()
+
+
+def test_the_code_preset_with_the_standard_tools(cli, model, user):
+    user.write("a.txt", "old\n")
+    script = (
+        "await read('a.txt')\nawait edit('a.txt', 'old', 'new')\n"
+        "await asyncio.gather(bash('cat a.txt'), glob('*.txt'))"
+    )
+    model.script = [call("run_code", code=script), "Done."] * 2
+    assert cli.headless("--preset", "code", "--plan", "Go.").code == 0
+    assert "edit: " in model.last.last_result
+    assert (user.workspace / "a.txt").read_text() == "old\n"
+    assert cli.headless("--preset", "code", "Go.").code == 0
+    assert list(model.last.tools) == ["run_code"]
+    assert model.last.last_result == '["new","a.txt"]'
