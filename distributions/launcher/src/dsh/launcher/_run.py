@@ -4,7 +4,9 @@ import asyncio
 import gc
 import os
 import signal
-from collections.abc import Sequence
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
@@ -29,7 +31,8 @@ def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> i
         host.check(composition.rows)
         click.echo(dump(composition.rows), nl=False)
         return 0
-    specs = host.prepare(host.rows(composition))
+    with _stdout_reserved():
+        specs = host.prepare(host.rows(composition))
     for warning in composition.warnings:
         _warn(warning)
     try:
@@ -46,6 +49,22 @@ def _ask_to_trust(path: Path, content: bytes) -> bool:
     click.echo(printable(content.decode(errors="backslashreplace")), err=True)
     _warn(f"{path}, above, is in a workspace, and you have not approved it as it is now.")
     return click.confirm("Run it, outside the sandbox?", err=True)
+
+
+@contextmanager
+def _stdout_reserved() -> Generator[None]:
+    """What plugins print as they load goes to stderr: a program may be reading the app's output."""
+    if sys.__stdout__ is None or sys.__stderr__ is None or os.isatty(1):
+        yield
+        return
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.__stdout__.flush()
+        os.dup2(real, 1)
+        os.close(real)
 
 
 def _warn(text: str) -> None:
@@ -71,6 +90,8 @@ async def _live(host: Host, specs: Sequence[Spec]) -> int:
 
 
 async def _serve(host: Host, specs: Sequence[Spec]) -> int:
+    starting = ExitStack()
+    starting.enter_context(_stdout_reserved())
     for warning in await host.start(specs):
         _warn(warning)
     gc.freeze()
@@ -81,7 +102,7 @@ async def _serve(host: Host, specs: Sequence[Spec]) -> int:
         if mount is None or mount.ctx is None:
             cause = tree.graph.why(mount) if mount else "none of its rows is an app."
             raise ConfigError(f"the profile {host.profile!r} cannot run: {cause}")
-        task = mount.ctx.spawn(_contained(tree.ctx.require(App)))
+        task = mount.ctx.spawn(_contained(tree.ctx.require(App), starting))
         await asyncio.wait([task])
         if not task.cancelled():
             if isinstance(result := task.result(), Exception):
@@ -93,7 +114,8 @@ async def _serve(host: Host, specs: Sequence[Spec]) -> int:
             raise DshError(f"the app failed: {mount.failure}")
 
 
-async def _contained(app: App) -> int | Exception:
+async def _contained(app: App, starting: ExitStack) -> int | Exception:
+    starting.close()
     try:
         return await app.run()
     except (DshError, BrokenPipeError) as error:
