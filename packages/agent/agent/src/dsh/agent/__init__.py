@@ -9,7 +9,7 @@ from dsh.session import Sessions
 from dsh.workplace import PERMISSIONS, Permission
 
 from ._agent import Agent, Outcome
-from ._agents import Agents, workspace_of
+from ._agents import DELEGATOR, Agents, workspace_of
 from ._events import (
     Input,
     Loop,
@@ -30,6 +30,7 @@ from ._inbox import Dropped, Inbox, Queued, Target
 from ._steps import begin_step, end_step, settle
 
 __all__ = [
+    "DELEGATOR",
     "Agent",
     "Agents",
     "Dropped",

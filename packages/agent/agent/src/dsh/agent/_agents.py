@@ -6,12 +6,13 @@ from pathlib import Path
 
 from dsh.core import ConfigError, Context, Gate, Scope, Trust, service
 from dsh.history import Reason, close_turn
-from dsh.session import Session, Sessions
+from dsh.session import FORMAT, Header, Session, Sessions
 from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet
 
 from ._agent import Agent
 from ._events import agent_created
 
+DELEGATOR = "DSH_DELEGATOR"
 Setup = Callable[[Agent], object]
 
 
@@ -24,6 +25,14 @@ def workspace_of(folder: str | Path | None) -> str:
     if not os.path.isdir(path):
         raise ConfigError(f"the workspace {path} is not a folder. Create it, or name another.")
     return path
+
+
+def _outside_parent() -> Header | None:
+    """The session of another dsh, which started this process as a subagent: `ID:DEPTH`."""
+    session_id, _, depth = os.environ.get(DELEGATOR, "").rpartition(":")
+    if not (session_id and depth.isdecimal()):
+        return None
+    return Header(FORMAT, session_id, 0, "", delegation_depth=int(depth))
 
 
 @service("agents")
@@ -51,7 +60,7 @@ class Agents:
         session = self._sessions.create(
             workspace_of(cwd or (parent and parent.cwd)),
             session_id=session_id,
-            parent=parent.session.header if parent else None,
+            parent=parent.session.header if parent else _outside_parent(),
             fork=fork,
         )
         inherited = parent.workplace.permission if parent else None
