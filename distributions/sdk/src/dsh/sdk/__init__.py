@@ -1,0 +1,10 @@
+"""The profile `sdk`."""
+
+from pathlib import Path
+
+from ._server import sdk
+
+BUNDLE = Path(__file__).with_name("bundle.yml")
+PROFILE = Path(__file__).with_name("profile.yml")
+
+__all__ = ["BUNDLE", "PROFILE", "sdk"]
