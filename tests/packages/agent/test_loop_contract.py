@@ -11,7 +11,7 @@ from dsh.reload import Reloader, reload_pending
 from dsh.testing import Call, Failure, Hold, Reply, call, eventually
 from dsh.tools import Tools, tools_pre_execute
 
-LOOPS = ["loop-react", "loop-eager"]
+LOOPS = ["loop-react", "loop-eager", "loop-team"]
 QUICK_RETRY = {"id": "llm-retry", "config": {"first_wait": 0}}
 
 

@@ -48,9 +48,9 @@ def test_headless_waits_for_a_child_and_links_its_log(cli, model, user):
     result = cli.headless("Delegate.")
     assert (result.code, result.stdout) == (0, "It is 42.\n")
     assert re.fullmatch(r"Subagent \w+ \(count\) finished.\n42", model.last.user_texts[-1])
-    (started,) = user.events("subagent/started")
-    (own,) = [log for log in user.logs if log.stem == started["data"]["id"]]
-    assert f'"parentSession":"{user.logs[-1].stem}"' in own.read_text().splitlines()[0]
+    root, own = sorted(user.logs, key=lambda log: "parentSession" in log.read_text())
+    assert user.events("subagent/started", log=root)[0]["data"]["id"] == own.stem
+    assert f'"parentSession":"{root.stem}"' in own.read_text().splitlines()[0]
 
 
 async def test_a_fresh_child_sees_only_its_prompt_and_can_report(harness, model):

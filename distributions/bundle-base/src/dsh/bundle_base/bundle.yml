@@ -74,9 +74,11 @@
     - {id: tool-lsp, disabled: true}
 
     # Delegation and protocols
+    - id: subagent-worktree # first, so that it stops last and can save a child's work
     - id: subagents
     - id: subagent-local
     - id: tool-subagent
+    - id: tool-workflow
 
     # What the log makes possible
     - id: session-index

@@ -20,7 +20,7 @@ from dsh.agent import (
 from dsh.core import Context, Next, plugin
 from dsh.jobs import Jobs
 
-from ._records import Child, Spent, SubagentFinished, SubagentStarted, children_of
+from ._records import Child, Spent, SubagentFinished, SubagentMerged, SubagentStarted, children_of
 from ._run import FROM_PARENT, SOURCE, Run
 from ._subagents import Subagents, stop_family
 from ._types import Provider, Task, Worktrees
@@ -34,6 +34,7 @@ __all__ = [
     "Run",
     "Spent",
     "SubagentFinished",
+    "SubagentMerged",
     "SubagentStarted",
     "Subagents",
     "Task",
@@ -54,7 +55,8 @@ class Config:
 @plugin
 def subagents(ctx: Context, agents: Agents, jobs: Jobs, config: Config) -> Subagents:
     """Runs subagents, within bounds."""
-    service = Subagents(ctx, agents, jobs, config.max_depth, config.max_active)
+    service = Subagents(agents, jobs, config.max_depth, config.max_active)
+    ctx.defer(service.close)
 
     @ctx.on(agent_created)
     async def recover(agent: Agent, resumed: bool) -> None:

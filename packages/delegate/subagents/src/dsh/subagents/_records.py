@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from dsh.history import AssistantSaid, Ending, Reason, SideUsage, StepStart
+from dsh.history import AssistantSaid, Reason, SideUsage, StepStart
 from dsh.llm import Usage
 from dsh.session import Event, Record, Session
 
@@ -32,6 +32,13 @@ class SubagentFinished(Record, frozen=True):
     cost: float | None = None
 
 
+class SubagentMerged(Record, frozen=True):
+    """The child's changes are in the parent's files, and no longer wait on a branch."""
+
+    TYPE = "subagent/merged"
+    id: str
+
+
 class Spent(NamedTuple):
     steps: int
     usage: Usage
@@ -52,26 +59,31 @@ class Spent(NamedTuple):
 class Child(NamedTuple):
     started: SubagentStarted
     finished: SubagentFinished | None = None
+    branch: str = ""  # while its changes wait to be merged
 
     @property
-    def status(self) -> Ending | str:
+    def status(self) -> str:
         return self.finished.reason.kind if self.finished else "running"
 
     def __str__(self) -> str:
-        return f"{self.started.id} [{self.status}] {self.started.description}"
+        waiting = f" (unmerged, on {self.branch})" if self.branch else ""
+        return f"{self.started.id} [{self.status}] {self.started.description}{waiting}"
 
 
 class _Children:
-    READS = (SubagentStarted, SubagentFinished)
+    READS = (SubagentStarted, SubagentFinished, SubagentMerged)
 
     def __init__(self) -> None:
         self.by_id: dict[str, Child] = {}
 
-    def apply(self, event: Event[SubagentStarted | SubagentFinished]) -> None:
+    def apply(self, event: Event[SubagentStarted | SubagentFinished | SubagentMerged]) -> None:
         if isinstance(record := event.data, SubagentStarted):
             self.by_id[record.id] = Child(record)
         elif child := self.by_id.get(record.id):
-            self.by_id[record.id] = child._replace(finished=record)
+            if isinstance(record, SubagentMerged):
+                self.by_id[record.id] = child._replace(branch="")
+            else:
+                self.by_id[record.id] = Child(child.started, record, record.branch)
 
 
 def children_of(session: Session) -> dict[str, Child]:

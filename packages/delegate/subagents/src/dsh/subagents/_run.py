@@ -86,19 +86,18 @@ class Run:
         answer = self.agent.progress.answer if self.steps else ""
         spent = Spent.since(self.agent.session, self._position)
         await self.agent.close()
-        branch = ""
+        branch, wake = "", reason.kind != "aborted"
         if self.started.worktree:
             try:
                 branch = await self.parent.ctx.require(Worktrees).save(self.parent, self.id)
             except DshError as error:
-                reason = Reason("error", f"its changes stay in {self.agent.cwd}, as {error}")
+                reason = Reason("error", f"its changes stay in {self.agent.cwd}: {error}")
         self.finished = SubagentFinished(self.id, reason, answer, branch, *spent)
         job.output.write(_report(self.started, self.finished))
         self.report = await job.output.take()
         job.output.write(self.report)
         self.parent.session.append(self.finished)
         if self.notify and not job.watchers:
-            wake = reason.kind != "aborted"
             self.parent.send(self.report, source=SOURCE, target="next-step", wake=wake)
         return self.finished
 

@@ -26,15 +26,13 @@ class _Family:
 
 @service("subagents")
 class Subagents:
-    def __init__(
-        self, ctx: Context, agents: Agents, jobs: Jobs, max_depth: int, max_active: int
-    ) -> None:
+    def __init__(self, agents: Agents, jobs: Jobs, max_depth: int, max_active: int) -> None:
         self.max_depth = max_depth
         self._max_active = max_active
         self._agents = agents
         self._jobs = jobs
         self._providers = Registry[Provider]("subagent provider")
-        self._families = ctx.keep("families", dict[str, _Family])
+        self._families = dict[str, _Family]()
 
     def register(self, ctx: Context, name: str, provider: Provider) -> None:
         self._providers.add(ctx, name, provider)
@@ -99,6 +97,10 @@ class Subagents:
         runs = [run for run in self.running(parent).values() if wanted in (None, run.id)]
         await asyncio.gather(*(run.job.kill() for run in runs))
         return runs
+
+    async def close(self) -> None:
+        runs = [run for family in self._families.values() for run in family.runs.values()]
+        await asyncio.gather(*(run.job.kill() for run in runs))
 
     def report(self, child: Agent, text: str) -> None:
         """Pass a message from a child that is still working to its parent."""

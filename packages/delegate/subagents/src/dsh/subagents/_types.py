@@ -28,6 +28,10 @@ class Provider(msgspec.Struct, frozen=True):
 class Worktrees(Protocol):
     """Keeps a child's changes apart from its parent's folder until they are merged."""
 
+    async def usable(self, parent: Agent) -> bool:
+        """Whether the parent's children can have one."""
+        ...
+
     async def enter(self, parent: Agent, child_id: str) -> str:
         """The child's folder. If it has none, one is made from the parent's files as they are."""
         ...

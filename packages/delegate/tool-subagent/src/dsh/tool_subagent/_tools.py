@@ -5,7 +5,7 @@ from typing import Literal
 
 from dsh.agent import Agent, Agents, agent_created
 from dsh.core import Context, plugin
-from dsh.subagents import Subagents, Task, children_of
+from dsh.subagents import Subagents, Task, Worktrees, children_of
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import ToolCall, ToolError, ToolResult, Tools
 
@@ -91,6 +91,14 @@ def tool_subagent(
                     yield from lines(run.agent, f"{indent}  ")
 
         return "\n".join(lines(call.agent, "")) or "You have no subagents."
+
+    @tools.register(ctx, kind="edit")
+    async def subagent_merge(call: ToolCall, agent_id: str, markers: bool = False) -> str:
+        """Merge a subagent's worktree into your files."""
+        subagents.find(call.agent, agent_id)
+        if agent_id in subagents.running(call.agent):
+            raise ToolError(f"subagent {agent_id} is still working. Wait for it, or stop it.")
+        return await call.agent.ctx.require(Worktrees).merge(call.agent, agent_id, markers=markers)
 
     async def report(call: ToolCall, output: str) -> str:
         """Tell your parent something now, and keep working."""

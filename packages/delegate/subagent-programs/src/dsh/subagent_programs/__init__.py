@@ -1,0 +1,1 @@
+"""Other programs as subagents. Each public module is one provider."""
