@@ -13,6 +13,7 @@
     - id: credentials
     - id: llm-deepseek
     - id: llm-openai
+    - id: llm-anthropic
     - id: llm-retry
     - id: reply-retry
     - id: agent-default-model

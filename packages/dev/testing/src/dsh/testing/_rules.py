@@ -113,7 +113,8 @@ def _messages(request: Request) -> Iterator[str]:
     if (marks := request.body.count(b'"cache_control":')) > 4:
         yield f"A maximum of 4 blocks with cache_control may be provided. Found {marks}."
     thinking: Json = body.get("thinking") or {}
-    if thinking.get("type") == "enabled" and thinking["budget_tokens"] < 1024:
+    deepseek = request.model.startswith("deepseek")  # it checks no signature, and has no budget
+    if thinking.get("type") == "enabled" and not deepseek and thinking["budget_tokens"] < 1024:
         yield "thinking.enabled.budget_tokens: Input should be greater than or equal to 1024"
     lenient = thinking.get("block_binding", {}).get("prefix_mismatch_behavior") == "drop_block"
     seen: set[str] = set()
@@ -123,6 +124,9 @@ def _messages(request: Request) -> Iterator[str]:
         content = blocks(message["content"])
         if not content:
             yield f"messages.{index}: all messages must have non-empty content"
+        thoughtless = message["role"] == "assistant" and content[0]["type"] != "thinking"
+        if deepseek and thoughtless and body.get("tools") and thinking.get("type") != "disabled":
+            yield "The `content[].thinking` in the thinking mode must be passed back to the API."
         for at, block in enumerate(content):
             place, kind = f"messages.{index}.content.{at}", block["type"]
             if kind == "tool_result":
@@ -137,7 +141,7 @@ def _messages(request: Request) -> Iterator[str]:
                 yield _unanswered(index - 1, waiting)
             if kind == "text" and not block["text"].strip():
                 yield f"{place}: text content blocks must be non-empty"
-            if kind == "thinking":
+            if kind == "thinking" and not deepseek:
                 expected = signature(block["thinking"], request.units[:position])
                 if block.get("signature", "").split(".")[0] != expected.split(".")[0]:
                     yield f"{place}: Invalid `signature` in `thinking` block"

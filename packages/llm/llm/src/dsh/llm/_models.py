@@ -53,16 +53,20 @@ def _ignore(_: Delta | Call) -> None: ...
 class Models:
     def __init__(self) -> None:
         self._providers = Registry[Provider]("model provider")
+        self._aliases = Registry[str]("provider alias")
 
-    def register(self, ctx: Context, name: str, provider: Provider) -> None:
+    def register(self, ctx: Context, name: str, provider: Provider, alias: str = "") -> None:
+        """`alias` is another name that works for it, and is not listed."""
         self._providers.add(ctx, name, provider)
+        if alias:
+            self._aliases.add(ctx, alias, name)
 
     def providers(self, ctx: Context) -> Mapping[str, Provider]:
         return self._providers.view(ctx)
 
     def provider(self, ctx: Context, name: str) -> Provider:
         known = self.providers(ctx)
-        if name not in known:
+        if name not in known and (name := self._aliases.view(ctx).get(name, name)) not in known:
             raise ConfigError(
                 f"there is no model provider {name!r}.{nearest(name, known)} "
                 f"Providers: {', '.join(known) or 'none'}. Write a model as PROVIDER/MODEL."
@@ -79,6 +83,7 @@ class Models:
     def choose(self, ctx: Context, name: str, current: ModelChoice) -> ModelChoice:
         """Read `PROVIDER/MODEL`, or a bare model of the current provider."""
         provider, slash, model = name.strip().partition("/")
+        provider = self._aliases.view(ctx).get(provider, provider)
         if not slash and provider not in self.providers(ctx):
             provider, model = current.provider, provider
         model = model or next(iter(self.provider(ctx, provider).models), "")

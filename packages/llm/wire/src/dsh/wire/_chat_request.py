@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from dsh.attachments import Attachments
 from dsh.llm import (
     AssistantMessage,
     Body,
@@ -20,7 +19,7 @@ from dsh.llm import (
 )
 
 from ._chat_stream import ChatDecoder
-from ._codec import Decoder, Transcript, image_data, image_stand_in
+from ._codec import Decoder, Images, Transcript, image_stand_in, image_url, portable_id
 
 
 class ChatCodec:
@@ -29,17 +28,20 @@ class ChatCodec:
     def __init__(
         self,
         parameters: Callable[[Request], Json],
-        images: Callable[[str], Attachments | None],
+        images: Images,
         *,
         always_reasoning: bool = False,
+        unsigned_call: Json | None = None,
     ) -> None:
-        """`parameters` adds the server's own fields. `images` is None for a model that is blind.
+        """`parameters` adds the server's own fields.
 
         With `always_reasoning`, each assistant message carries `reasoning_content`, even if empty.
+        `unsigned_call` is added to a call that has no signature from this provider.
         """
         self._parameters = parameters
         self._images = images
         self._always_reasoning = always_reasoning
+        self._unsigned_call = unsigned_call or {}
 
     def encode(self, request: Request) -> Body:
         provider, model = request.choice.provider, request.choice.model
@@ -50,7 +52,7 @@ class ChatCodec:
         fields |= self._parameters(request)
         return transcript.body(fields, request.tools, _tool, "messages", system)
 
-    def decoder(self, sink: Sink) -> Decoder:
+    def decoder(self, request: Request, sink: Sink) -> Decoder:
         return ChatDecoder(sink)
 
     def _messages(self, messages: Sequence[Message], provider: str, model: str) -> list[Json]:
@@ -65,7 +67,7 @@ class ChatCodec:
                     shown += (part for part in message.content if isinstance(part, Image))
                     text = message.text or "(no text)"
                     encoded.append(
-                        {"role": "tool", "tool_call_id": message.call_id, "content": text}
+                        {"role": "tool", "tool_call_id": _id(message.call_id), "content": text}
                     )
                 else:
                     encoded.append(self._user(message.content, model))
@@ -78,8 +80,7 @@ class ChatCodec:
         for part in content:
             if isinstance(part, Text):
                 parts.append({"type": "text", "text": part.text})
-            elif data := image_data(part, self._images(model)):
-                url = f"data:{part.media_type};base64,{data}"
+            elif url := image_url(part, self._images(model)):
                 parts.append({"type": "image_url", "image_url": {"url": url}})
             else:
                 parts.append({"type": "text", "text": image_stand_in(part)})
@@ -88,21 +89,30 @@ class ChatCodec:
 
     def _assistant(self, message: AssistantMessage, own: bool) -> Json:
         encoded: Json = {"role": "assistant", "content": message.text}
-        opaque = dict(message.opaque or {}) if own else {}
-        field = opaque.pop("reasoning_field", "reasoning_content")
+        opaque = (message.opaque or {}) if own else {}
+        field = opaque.get("reasoning_field", "reasoning_content")
         if self._always_reasoning:
             encoded["reasoning_content"] = message.reasoning
         elif own and message.reasoning:
             encoded[field] = message.reasoning
         if calls := message.calls:
             encoded["tool_calls"] = [_call(call, own) for call in calls]
-        return encoded | opaque
+            if "extra_content" not in encoded["tool_calls"][0]:  # only a reply's first is signed
+                encoded["tool_calls"][0] |= self._unsigned_call
+        if details := opaque.get("reasoning_details"):
+            encoded["reasoning_details"] = details
+        return encoded
+
+
+def _id(call_id: str) -> str:
+    return call_id if len(call_id) <= 40 else portable_id(call_id)  # OpenAI's limit
 
 
 def _call(call: Call, own: bool) -> Json:
     function = {"name": call.name, "arguments": call.valid_arguments}
-    encoded = {"id": call.id, "type": "function", "function": function}
-    return encoded | call.opaque if own and call.opaque else encoded
+    encoded = {"id": _id(call.id), "type": "function", "function": function}
+    signature = own and call.opaque and call.opaque.get("extra_content")
+    return encoded | {"extra_content": signature} if signature else encoded
 
 
 def _tool(tool: ToolSchema) -> Json:

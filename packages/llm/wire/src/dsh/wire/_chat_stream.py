@@ -1,14 +1,13 @@
 """Chat Completions: from a stream of chunks to a reply, however the server splits its calls."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from dsh.llm import (
     AssistantMessage,
     Call,
-    Delta,
     Finish,
     Json,
     ModelError,
@@ -20,7 +19,7 @@ from dsh.llm import (
     well_formed,
 )
 
-from ._codec import dumps, parse_event
+from ._codec import Flow, cut_short, dumps, parse_event
 from ._faults import stream_error
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
@@ -92,9 +91,8 @@ class ChatDecoder:
     def __init__(self, sink: Sink) -> None:
         self.done = False
         self._sink = sink
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._passed = {"text": 0, "reasoning": 0}
+        self._flows = (Flow("reasoning", sink), Flow("text", sink))
+        self._reasoning, self._text = (flow.pieces for flow in self._flows)
         self._drafts: list[_Draft] = []
         self._by_index: dict[int, _Draft] = {}
         self._announced = 0
@@ -131,32 +129,21 @@ class ChatDecoder:
                 if choice.finish_reason or choice.usage:
                     self._finish = choice.finish_reason or self._finish
                     self._usage = choice.usage or self._usage
-        self._pass_on("reasoning", self._reasoning)
-        self._pass_on("text", self._text)
+        for flow in self._flows:
+            flow.pass_on()
         while self._announced < len(self._drafts) and self._drafts[self._announced].whole:
             self._sink(self._drafts[self._announced].call())
             self._announced += 1
 
     def finish(self) -> Reply:
         if not self.done:
-            raise ModelError("stream", "the stream ended before the reply did.")
+            raise cut_short()
         if self._finish in _INTERRUPTED:
             raise ModelError("server", f"the server broke off the reply ({self._finish}).")
-        blocks = (
-            Reasoning(well_formed("".join(self._reasoning))),
-            Text(well_formed("".join(self._text))),
-        )
+        blocks = (Reasoning(self._flows[0].text), Text(self._flows[1].text))
         content = (*(it for it in blocks if it.text), *(draft.call() for draft in self._drafts))
         message = AssistantMessage(content, opaque=self._opaque or None)
         return Reply(message, _usage(self._usage), _FINISHES.get(self._finish or "", "stop"))
-
-    def _pass_on(self, kind: Literal["text", "reasoning"], pieces: list[str]) -> None:
-        end = len(pieces)
-        if end and "\ud800" <= pieces[-1][-1] <= "\udbff":
-            end -= 1  # the other half of that character is yet to come
-        if text := "".join(pieces[self._passed[kind] : end]):
-            self._passed[kind] = end
-            self._sink(Delta(kind, well_formed(text)))
 
     def _beside_text(self, delta: _Delta) -> None:
         if thought := delta.reasoning_content or delta.reasoning or delta.reasoning_text:

@@ -3,15 +3,30 @@
 import base64
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Protocol, TypeVar
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 import msgspec
 
 from dsh.attachments import Attachments
-from dsh.llm import Body, Image, Json, Message, ModelError, Reply, Request, Sink, ToolSchema
+from dsh.llm import (
+    Body,
+    Delta,
+    Image,
+    Json,
+    Message,
+    ModelError,
+    Reply,
+    Request,
+    Sink,
+    ToolSchema,
+    well_formed,
+)
 
 T = TypeVar("T")
+Images = Callable[[str], Attachments | None]
+"""Takes a model's name. Gives None for one that is blind."""
 dumps = msgspec.json.Encoder().encode
 
 
@@ -32,7 +47,41 @@ class Codec(Protocol):
 
     def encode(self, request: Request) -> Body: ...
 
-    def decoder(self, sink: Sink) -> Decoder: ...
+    def decoder(self, request: Request, sink: Sink) -> Decoder: ...
+
+
+class Flow:
+    """Text that arrives in pieces, and goes on to the sink in batches."""
+
+    def __init__(self, kind: Literal["text", "reasoning"], sink: Sink) -> None:
+        self.pieces: list[str] = []  # none is empty
+        self._kind: Literal["text", "reasoning"] = kind
+        self._sink = sink
+        self._passed = 0
+
+    @property
+    def text(self) -> str:
+        return well_formed("".join(self.pieces))
+
+    def pass_on(self) -> None:
+        if (end := len(self.pieces)) == self._passed:
+            return
+        if "\ud800" <= self.pieces[-1][-1] <= "\udbff":
+            end -= 1  # the other half of that character is yet to come
+        if text := "".join(self.pieces[self._passed : end]):
+            self._passed = end
+            self._sink(Delta(self._kind, well_formed(text)))
+
+
+def cut_short() -> ModelError:
+    return ModelError("stream", "the stream ended before the reply did.")
+
+
+def portable_id(call_id: str) -> str:
+    """A call's id in a form that every API takes, whichever model made it."""
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call_id):
+        return call_id
+    return f"call_{hashlib.sha256(call_id.encode()).hexdigest()[:24]}"
 
 
 def parse_event(data: bytes, kind: type[T]) -> T:
@@ -49,6 +98,11 @@ def image_data(image: Image, attachments: Attachments | None) -> str | None:
     return base64.b64encode(data).decode() if data else None
 
 
+def image_url(image: Image, attachments: Attachments | None) -> str | None:
+    data = image_data(image, attachments)
+    return data and f"data:{image.media_type};base64,{data}"
+
+
 def image_stand_in(image: Image) -> str:
     return f"[The image {image.name or image.digest[:12]} cannot be shown to this model.]"
 
@@ -56,7 +110,7 @@ def image_stand_in(image: Image) -> str:
 class Transcript:
     """The encoded messages and tools of a session, so that each step encodes only what is new."""
 
-    def __init__(self, key: Hashable) -> None:
+    def __init__(self, key: object) -> None:
         self._key = key
         self._messages: list[Message] = []
         self._tools: Sequence[ToolSchema] | None = None
@@ -65,24 +119,37 @@ class Transcript:
         self._digest = hashlib.sha256()
 
     @classmethod
-    def of(cls, request: Request, key: Hashable) -> "Transcript":
+    def of(cls, request: Request, key: object) -> Self:
         """`key` holds all that a message's encoding depends on."""
-        known: Transcript | None = request.cache.get("transcript")
-        seen = known._messages if known else []
-        if known is None or known._key != key or list(request.messages[: len(seen)]) != seen:
-            known = request.cache["transcript"] = cls(key)
-        return known
+        known = request.cache.get("transcript")
+        if isinstance(known, cls) and known._key == key:
+            seen = known._messages
+            if list(request.messages[: len(seen)]) == seen:
+                return known
+        fresh = request.cache["transcript"] = cls(key)
+        return fresh
+
+    @property
+    def size(self) -> int:
+        """The bytes of the messages so far."""
+        return len(self._items)
+
+    def unseen(self, messages: Sequence[Message]) -> Sequence[Message]:
+        return messages[len(self._messages) :]
+
+    def add(self, messages: Sequence[Message], items: bytes) -> None:
+        if items:
+            items = b"," + items if self._items else items
+            self._items += items
+            self._digest.update(items)
+        self._messages += messages
 
     def extend(
         self, messages: Sequence[Message], encode: Callable[[Sequence[Message]], Sequence[Json]]
     ) -> None:
         """Add the messages not yet seen. `encode` gets them together: a step's results stay so."""
-        if new := messages[len(self._messages) :]:
-            if items := dumps(encode(new))[1:-1]:
-                items = b"," + items if self._items else items
-                self._items += items
-                self._digest.update(items)
-            self._messages += new
+        if new := self.unseen(messages):
+            self.add(new, dumps(encode(new))[1:-1])
 
     def body(
         self,
@@ -91,8 +158,12 @@ class Transcript:
         encode_tool: Callable[[ToolSchema], Json],
         list_name: str,
         first: Any = None,
+        inserts: Sequence[tuple[int, bytes]] = (),
     ) -> Body:
-        """`fields`, the tools, and the messages under `list_name`, with `first` before them."""
+        """`fields`, the tools, and the messages under `list_name`, with `first` before them.
+
+        `inserts` go into the messages for this request alone, at those offsets, in order.
+        """
         if tools is not self._tools:
             self._tools = tools
             self._encoded_tools = b',"tools":' + dumps([*map(encode_tool, tools)]) if tools else b""
@@ -105,4 +176,9 @@ class Transcript:
         )
         digest = self._digest.copy()
         digest.update(head)
-        return Body(b"".join((head, self._items, b"]}")), digest.hexdigest()[:32])
+        items, start = memoryview(self._items), 0
+        pieces: list[bytes | memoryview] = [head]
+        for offset, insert in inserts:
+            pieces += (items[start:offset], insert)
+            start = offset
+        return Body(b"".join((*pieces, items[start:], b"]}")), digest.hexdigest()[:32])

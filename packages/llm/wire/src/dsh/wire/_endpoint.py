@@ -1,17 +1,17 @@
 """A provider made of an address, a key, a dialect and a way to post."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import cached_property
 from urllib.parse import urlsplit
-
-import attrs
 
 from dsh.core import ConfigError
 from dsh.credentials import Credentials
 from dsh.http import HttpError, Response
-from dsh.llm import Body, ModelError, ModelInfo, Price, Reply, Request, Sink
+from dsh.llm import Body, ModelError, Reply, Request, Sink
 
+from ._catalog import Catalog
 from ._codec import Codec, Decoder
 from ._faults import refusal
 from ._sse import EventSplitter
@@ -20,69 +20,35 @@ Post = Callable[[str, str | None, bytes], AbstractAsyncContextManager[Response]]
 """Takes the URL, the key and the body. Raises HttpError if the exchange breaks."""
 
 
-@attrs.frozen(eq=True, repr=False)
-class ModelConfig:
-    """What a row says of a model. Prices are for a million tokens."""
-
-    context_window: int | None = None
-    max_tokens: int | None = None
-    images: bool | None = None
-    input_price: float | None = None
-    output_price: float = 0.0
-    cache_read_price: float | None = None
-    cache_write_price: float | None = None
-
-    def over(self, base: ModelInfo) -> ModelInfo:
-        price = base.price
-        if (plain := self.input_price) is not None:
-            read, write = (
-                plain if it is None else it
-                for it in (self.cache_read_price, self.cache_write_price)
-            )
-            price = Price(plain, self.output_price, read, write)
-        return ModelInfo(
-            self.context_window or base.context_window,
-            self.max_tokens or base.max_tokens,
-            base.images if self.images is None else self.images,
-            price,
-        )
-
-
-class Catalog:
-    """The models that a provider knows, under those that a row describes."""
-
-    def __init__(
-        self,
-        known: Mapping[str, ModelInfo],
-        configured: Mapping[str, ModelConfig],
-        other: ModelInfo,
-    ) -> None:
-        self._other = other
-        self.models = dict(known)
-        self.models |= {name: it.over(self.info(name)) for name, it in configured.items()}
-
-    def info(self, model: str) -> ModelInfo:
-        return self.models.get(model, self._other)
-
-
 class Endpoint:
     def __init__(
         self,
         base_url: str,
         key_name: str | None,
         catalog: Catalog,
-        codec: Codec,
+        codec: Callable[[], Codec],
         post: Post,
         credentials: Credentials,
     ) -> None:
+        """`codec` is called when the provider is first used."""
         self.key_name = key_name
         self.models = catalog.models
         self.info = catalog.info
-        self.encode = codec.encode
-        self._url = base_url.strip().rstrip("/") + codec.path
-        self._codec = codec
+        self._base_url = base_url.strip().rstrip("/")
+        self._make_codec = codec
         self._post = post
         self._credentials = credentials
+
+    @cached_property
+    def _codec(self) -> Codec:
+        return self._make_codec()
+
+    @cached_property
+    def _url(self) -> str:
+        return self._base_url + self._codec.path
+
+    def encode(self, request: Request) -> Body:
+        return self._codec.encode(request)
 
     def check(self) -> None:
         try:
@@ -97,7 +63,7 @@ class Endpoint:
         self._key()
 
     async def send(self, request: Request, body: Body, sink: Sink) -> Reply:
-        decoder = self._codec.decoder(sink)
+        decoder = self._codec.decoder(request, sink)
         try:
             async with self._post(self._url, self._key(), body.data) as response:
                 if response.status != 200:
