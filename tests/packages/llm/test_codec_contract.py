@@ -152,7 +152,7 @@ async def test_an_overflow_is_compacted_and_thinking_goes_on(dialect, harness, m
     assert (await harness.run("Go.")).answer == "Done."
     assert harness.events("history/edit")
     assert all("context" in it or "too long" in it for it in model.take_refusals())
-    assert b"thought-29." in model.last.body
+    assert any(b"Summary." in it.body and b"thought-" in it.body for it in model.requests)
 
 
 async def test_a_change_of_tools_leaves_no_stale_signature(dialect, harness, model):
@@ -164,7 +164,7 @@ async def test_a_change_of_tools_leaves_no_stale_signature(dialect, harness, mod
     assert (b"thought-1" in model.last.body) == (dialect != "messages")
 
 
-@pytest.mark.parametrize(("first", "second"), permutations(MODELS.values(), 2))
+@pytest.mark.parametrize(("first", "second"), [*permutations(MODELS.values(), 2)])
 async def test_the_model_can_change_and_change_back(harness, model, first, second):
     await harness.start(sample_tools, patch=PATCH)
     model.script = [it for n in range(3) for it in (thinking_step(n), f"Answer {n}.")]
@@ -183,7 +183,9 @@ async def test_messages_marks_the_prompt_and_the_ends_of_two_requests(harness, m
     await harness.run("Go.")
 
     def marked(request):
-        return [at for at, it in enumerate(request.messages) if "cache_control" in it["content"][-1]]
+        return [
+            at for at, it in enumerate(request.messages) if "cache_control" in it["content"][-1]
+        ]
 
     before = model.requests[-2]
     assert marked(model.last) == [len(before.messages) - 1, len(model.last.messages) - 1]

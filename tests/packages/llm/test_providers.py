@@ -25,7 +25,9 @@ def keys(as_user, model, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "key-of-the-organisation")
 
 
-@pytest.mark.parametrize("name", ["openai", "anthropic", "gemini", "ollama", "mine", "mine-messages"])
+@pytest.mark.parametrize(
+    "name", ["openai", "anthropic", "gemini", "ollama", "mine", "mine-messages"]
+)
 async def test_a_key_does_not_go_to_another_address(harness, model, keys, name):
     await harness.start(patch=pointed_at(model, name), flags={"--model": f"{name}/any"})
     model.script = ["Hi."]
@@ -138,7 +140,13 @@ def test_the_default_start_imports_no_other_codec_and_no_sdk(cli, model):
     model.script = ["Hi."]
     imported = cli.headless("Hi.", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "dsh.wire._chat_stream" in imported
-    for module in ("_messages_request", "_responses_request", "openai.types", "PIL", "opentelemetry"):
+    for module in (
+        "_messages_request",
+        "_responses_request",
+        "openai.types",
+        "PIL",
+        "opentelemetry",
+    ):
         assert module not in imported
 
 

@@ -54,14 +54,16 @@ class Summariser:
 
     async def _in_pieces(self, rest: bytes) -> str:
         summary, size, empty = "", self._window * BYTES_PER_TOKEN // 2, 0
+        room = min(self._window // 4, _MOST_TOKENS)
         while rest:
             piece = rest[:size].decode(errors="ignore")
             earlier = f"<summary-so-far>\n{summary}\n</summary-so-far>\n" if summary else ""
             text = f"{earlier}<transcript>\n{piece}\n</transcript>\n{self._ask}"
             request = Request(self._agent.model, _SYSTEM, [UserMessage((Text(text),))])
             try:
-                answer = await self._answer(request, self._window // 4)
-            except _TooLong:
+                answer = await self._answer(request, room)
+            except _TooLong:  # the window is smaller than is known
+                room = max(room // 2, 512)
                 if (size := min(size, len(rest)) // 2) < _SMALLEST_PIECE:
                     raise DshError("the model refuses even a short text as too long.") from None
                 continue

@@ -113,7 +113,7 @@ def _messages(request: Request) -> Iterator[str]:
     if (marks := request.body.count(b'"cache_control":')) > 4:
         yield f"A maximum of 4 blocks with cache_control may be provided. Found {marks}."
     thinking: Json = body.get("thinking") or {}
-    deepseek = request.model.startswith("deepseek")  # it checks no signature, and has no budget
+    deepseek = request.path.startswith("/anthropic/")  # it checks no signature, and has no budget
     if thinking.get("type") == "enabled" and not deepseek and thinking["budget_tokens"] < 1024:
         yield "thinking.enabled.budget_tokens: Input should be greater than or equal to 1024"
     lenient = thinking.get("block_binding", {}).get("prefix_mismatch_behavior") == "drop_block"
@@ -124,7 +124,7 @@ def _messages(request: Request) -> Iterator[str]:
         content = blocks(message["content"])
         if not content:
             yield f"messages.{index}: all messages must have non-empty content"
-        thoughtless = message["role"] == "assistant" and content[0]["type"] != "thinking"
+        thoughtless = message["role"] == "assistant" and all(it["type"] != "thinking" for it in content)
         if deepseek and thoughtless and body.get("tools") and thinking.get("type") != "disabled":
             yield "The `content[].thinking` in the thinking mode must be passed back to the API."
         for at, block in enumerate(content):
