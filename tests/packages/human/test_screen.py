@@ -52,7 +52,7 @@ async def test_set_up_stores_the_key_and_the_default_model(harness, monkeypatch)
     assert missing_key(ctx) == "DEEPSEEK_API_KEY"
     ready = {it.name: it.has_key for it in provider_options(ctx)}
     assert (ready["openai"], ready["ollama"]) == (False, True)
-    for wrong in (("openai", "", "sk-1"), ("openai", "gpt", ""), ("openai", "gpt", "a b")):
+    for wrong in (("openrouter", "", "sk-1"), ("openai", "gpt", ""), ("openai", "gpt", "a b")):
         with pytest.raises(ConfigError):
             set_up(ctx, *wrong)
     assert not list(home.glob("*.yml"))

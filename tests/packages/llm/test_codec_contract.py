@@ -152,7 +152,7 @@ async def test_an_overflow_is_compacted_and_thinking_goes_on(dialect, harness, m
     assert (await harness.run("Go.")).answer == "Done."
     assert harness.events("history/edit")
     assert all("context" in it or "too long" in it for it in model.take_refusals())
-    assert any(b"Summary." in it.body and b"thought-" in it.body for it in model.requests)
+    assert any(b"<summary>" in it.body and b"thought-" in it.body for it in model.requests)
 
 
 async def test_a_change_of_tools_leaves_no_stale_signature(dialect, harness, model):

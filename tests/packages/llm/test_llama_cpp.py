@@ -1,4 +1,4 @@
-"""`llm-openai` against a real llama.cpp server and a real, tiny model."""
+"""Each dialect against a real llama.cpp server and a real, tiny model."""
 
 import re
 import subprocess
@@ -48,12 +48,14 @@ def llama_url(install, tmp_path_factory):
             server.kill()
 
 
-@pytest.fixture
-def local(user, llama_url):
+@pytest.fixture(params=["chat", "responses", "messages"])
+def local(request, user, llama_url):
+    row = "llm-anthropic" if request.param == "messages" else "llm-openai"
+    server = {"base_url": llama_url, "api": request.param}
     user.write_plugin("weather", WEATHER)
     user.write_patch(
         [
-            {"id": "llm-openai", "config": {"providers": {"local": {"base_url": llama_url}}}},
+            {"id": row, "config": {"providers": {"local": server}}},
             {"id": "persona", "config": {"text": "You answer with the help of tools."}},
             {"id": "agent-default-model", "config": {"max_tokens": 80}},
         ]

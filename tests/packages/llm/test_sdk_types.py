@@ -18,7 +18,8 @@ RESPONSES = [{"id": "llm-openai", "config": {"providers": {"openai": {"api": "re
 CLAUDE, GPT = "anthropic/claude-sonnet-5-6", "openai/gpt-6.2-sol"
 PARAMETERS = {
     "messages": "anthropic.types.message_create_params import MessageCreateParamsStreaming",
-    "responses": "openai.types.responses.response_create_params import ResponseCreateParamsStreaming",
+    "responses": "openai.types.responses.response_create_params "
+    "import ResponseCreateParamsStreaming",
     "chat": "openai.types.chat.completion_create_params import CompletionCreateParamsStreaming",
 }
 
@@ -128,7 +129,9 @@ RESPONSE_EVENTS = [
     ],
     ids=["messages", "responses"],
 )
-async def test_events_that_the_sdks_take_are_read(python, install, harness, model, name, events, kind):
+async def test_events_that_the_sdks_take_are_read(
+    python, install, harness, model, name, events, kind
+):
     script = f"import sys, pydantic; from {kind} as E\n"
     script += "pydantic.TypeAdapter(list[E]).validate_json(sys.stdin.read())"
     install.run(python, "-c", script, input=json.dumps(events))
