@@ -6,7 +6,7 @@ from ._documents import Origin, parse_yaml, read_yaml
 from ._errors import ConfigError, DshError, accuse, blame, describe, explain, nearest
 from ._events import Event, Next, event, known_events
 from ._gate import Gate
-from ._home import Home
+from ._home import Home, write_whole
 from ._host import App, Host
 from ._mount import Failure, Mount, Spec, State
 from ._plugin import Need, Plugin, plugin
@@ -76,4 +76,5 @@ __all__ = [
     "service_name",
     "source_files",
     "unit_name",
+    "write_whole",
 ]

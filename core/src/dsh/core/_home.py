@@ -35,3 +35,14 @@ class Home:
                 f"cannot create {folder}: {error.strerror}. Set DSH_HOME to a folder you can write."
             ) from None
         return folder
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file so that no reader sees part of it. A new one is for the user alone."""
+    import tempfile
+
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        (fresh := Path(scratch, "new")).write_bytes(data)
+        fresh.chmod(path.stat().st_mode if path.exists() else 0o600)
+        fresh.replace(path)

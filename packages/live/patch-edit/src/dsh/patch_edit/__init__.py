@@ -1,15 +1,13 @@
 """Edits a patch file as a person would: the rest of it, comments too, stays as it was."""
 
 import io
-import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from ruamel.yaml import YAML
 
-from dsh.core import read_yaml
+from dsh.core import read_yaml, write_whole
 
 
 class PatchFile:
@@ -77,8 +75,4 @@ class PatchFile:
 
     def _write(self, data: bytes) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._path.parent, prefix=".", delete=False) as file:
-            file.write(data)
-        if self._path.exists():
-            os.chmod(file.name, self._path.stat().st_mode)
-        os.replace(file.name, self._path)
+        write_whole(self._path, data)
