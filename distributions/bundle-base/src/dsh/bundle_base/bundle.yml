@@ -36,6 +36,7 @@
     - {id: sandbox, guard: true}
     - {id: sandbox-policy, guard: true}
     - {id: permission, guard: true}
+    - id: approval-rules
     - {id: git-guard, guard: true}
     - {id: read-before-write, guard: true}
     - id: spill-local

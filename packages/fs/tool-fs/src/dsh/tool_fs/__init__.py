@@ -28,12 +28,11 @@ def tool_fs(ctx: Context, tools: Tools, fs: FileSystem) -> None:
         return await read_page(fs, file_path, offset or 1, limit or MAX_LINES, encoding)
 
     async def preview_write(call: ToolCall) -> str:
-        from ._changes import plan_write, preview
+        from ._changes import plan_write
 
         given = call.arguments
-        return await preview(
-            call, plan_write(fs, given["file_path"], given["content"], given.get("encoding"))
-        )
+        change = await plan_write(fs, given["file_path"], given["content"], given.get("encoding"))
+        return change.diff
 
     @tools.register(ctx, kind="edit", title=_path, preview=preview_write)
     async def write(
@@ -49,13 +48,12 @@ def tool_fs(ctx: Context, tools: Tools, fs: FileSystem) -> None:
         return await (await plan_write(fs, file_path, content, encoding)).apply(fs)
 
     async def preview_edit(call: ToolCall) -> str:
-        from ._changes import plan_edit, preview
+        from ._changes import plan_edit
 
         given = call.arguments
         texts = (given["file_path"], given["old_string"], given["new_string"])
-        return await preview(
-            call, plan_edit(fs, *texts, given.get("replace_all", False), given.get("encoding"))
-        )
+        change = await plan_edit(fs, *texts, given.get("replace_all", False), given.get("encoding"))
+        return change.diff
 
     @tools.register(ctx, kind="edit", title=_path, preview=preview_edit)
     async def edit(

@@ -1,14 +1,12 @@
 """Plans a change to a file, so that it can be shown before it is made."""
 
 import difflib
-import json
 import os
 import re
-from collections.abc import Awaitable
 from typing import NamedTuple
 
-from dsh.fs import Denied, FileError, FileSystem, inside
-from dsh.tools import ToolCall, ToolError, ToolResult
+from dsh.fs import FileError, FileSystem, inside
+from dsh.tools import ToolError, ToolResult
 
 from ._document import NEWLINE, Document, Splice
 from ._reading import explained
@@ -32,15 +30,6 @@ class Change(NamedTuple):
         return ToolResult.of(
             self.summary, meta={"path": self.real, "diff": self.diff, "seen": seen}
         )
-
-
-async def preview(call: ToolCall, plan: Awaitable[Change]) -> str:
-    """The diff that the user is asked to approve."""
-    try:
-        return (await plan).diff
-    except Denied:
-        given = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-        return f"The file is hidden from tools, so this is the call itself:\n{given}"
 
 
 async def plan_write(fs: FileSystem, path: str, content: str, encoding: str | None) -> Change:

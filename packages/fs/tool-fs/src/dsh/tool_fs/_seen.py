@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from dsh.agent import Agent
 from dsh.core import Context, Next, plugin
-from dsh.fs import Denied, FileSystem
+from dsh.fs import FileSystem
 from dsh.history import ToolReturned
 from dsh.session import Event
 from dsh.tools import ToolCall, ToolError, ToolResult, tools_execute, tools_pre_execute
@@ -45,11 +45,7 @@ def read_before_write(ctx: Context) -> None:
         if call.arguments.get("command") == "view" or not isinstance(path, str):
             return
         fs = call.agent.ctx.require(FileSystem)
-        try:
-            now = await version(fs, real := await fs.resolve(path))
-        except Denied:
-            return  # no tool can read it, so the user's approval of the diff stands in
-        if now is None:
+        if (now := await version(fs, real := await fs.resolve(path))) is None:
             return
         known = recent.get(call.agent, {}).get(real)
         known = known or call.agent.session.project(Seen).versions.get(real)
@@ -69,10 +65,7 @@ def read_before_write(ctx: Context) -> None:
     @ctx.on(tools_execute, priority=-50)
     async def before_acting(next: Next[ToolCall, ToolResult], call: ToolCall) -> ToolResult:
         if call.tool.kind == "edit":
-            try:
-                await check(call)
-            except ToolError as error:
-                return ToolResult.error(str(error))
+            await check(call)
         result = await next(call)
         if result.meta and "seen" in result.meta:
             recent.setdefault(call.agent, {}).update(result.meta["seen"])

@@ -8,7 +8,7 @@ from dsh.fs import FileSystem
 from dsh.sandbox import Escalation
 from dsh.tools import ToolCall, ToolError, ToolResult, Tools
 
-from ._changes import Change, plan_edit, plan_insert, plan_write, preview
+from ._changes import Change, plan_edit, plan_insert, plan_write
 from ._reading import MAX_LINES, read_page
 
 _MAX_ENTRIES = 500
@@ -33,7 +33,7 @@ def tool_str_replace_editor(ctx: Context, tools: Tools, fs: FileSystem) -> None:
 
     async def show(call: ToolCall) -> str:
         viewing = call.arguments["command"] == "view"
-        return "" if viewing else await preview(call, plan(call.arguments))
+        return "" if viewing else (await plan(call.arguments)).diff
 
     @tools.register(
         ctx, kind="edit", title=lambda it: f"{it['command']} {it['path']}", preview=show

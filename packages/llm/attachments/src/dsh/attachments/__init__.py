@@ -1,10 +1,8 @@
 """Images are stored once, by content. Messages and the log hold only references."""
 
 import hashlib
-import os
-import tempfile
 
-from dsh.core import DshError, Home, plugin, service
+from dsh.core import DshError, Home, plugin, service, write_whole
 from dsh.llm import Image
 
 MAX_BYTES = 20 * 1024**2
@@ -26,9 +24,7 @@ class Attachments:
         image = Image(hashlib.sha256(data).hexdigest(), media_type, name)
         folder = self._home.folder("images")
         if not (folder / image.digest).exists():
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-                file.write(data)
-            os.replace(file.name, folder / image.digest)
+            write_whole(folder / image.digest, data)
         return image
 
     def load(self, image: Image) -> bytes | None:

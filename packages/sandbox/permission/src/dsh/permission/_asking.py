@@ -1,6 +1,7 @@
 """Tells the model its permissions, and asks the user when a call needs more."""
 
 import json
+import shlex
 
 from dsh.agent import Agent
 from dsh.approval import ApprovalRequest, Approvals
@@ -104,8 +105,8 @@ async def _request(call: ToolCall, grant: Permission, reason: str) -> ApprovalRe
         detail = await call.tool.preview(call)
     elif command is None:
         detail, syntax = json.dumps(given, indent=2, ensure_ascii=False), "json"
-    elif folder := given.get("workdir"):
-        reason += f" It runs in {folder}."
+    if command and (folder := given.get("workdir") or given.get("cwd")):
+        command = f"cd {shlex.quote(folder)} && {command}"  # so that a rule holds only there
     return ApprovalRequest(
         agent=call.agent,
         tool=call.name,

@@ -1,11 +1,12 @@
 """Where git keeps the files that make it run code."""
 
 import os
+import shutil
 import stat
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 
 _SUBMODULE_MODE = b"\x00\x00\xe0\x00"
@@ -74,12 +75,19 @@ def folders_in_use(top: str, known: tuple[str, ...]) -> set[str]:
 
 def git(*arguments: str, stdin: bytes = b"") -> bytes:
     """The output of a git command that runs nothing else; empty if it fails."""
-    argv = ["git", "-c", "core.fsmonitor=false", *arguments]
+    argv = [_program(), "-c", "core.fsmonitor=false", *arguments]
     with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(argv, cwd="/", input=stdin, capture_output=True, timeout=10)
+        done = subprocess.run(argv, cwd="/", env={}, input=stdin, capture_output=True, timeout=10)
         if done.returncode == 0:
             return done.stdout
     return b""
+
+
+@cache
+def _program() -> str:
+    """The system's git if there is one: PATH may lead into the workspace, as to its .venv."""
+    system = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
+    return shutil.which("git", path=system) or shutil.which("git") or "git"
 
 
 def read_regular(path: str) -> bytes | None:

@@ -34,9 +34,9 @@ class Backends:
     def _search(self, policy: Policy) -> tuple[Backend | None, str]:
         reasons: list[str] = []
         for backend in self._candidates:
-            if backend.name not in self._faults:
+            if not (why := backend.cannot(policy)) and backend.name not in self._faults:
                 self._faults[backend.name] = probe(backend)
-            if not (why := self._faults[backend.name] or backend.cannot(policy)):
+            if not (why := why or self._faults[backend.name]):
                 return backend, ""
             reasons.append(f"{backend.name}: {why}")
         found = "; ".join(reasons) or f"backend {self._wanted!r} on {sys.platform}"

@@ -5,6 +5,7 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from dsh.sandbox import Policy, within
@@ -26,8 +27,9 @@ _USUAL_SOCKETS = (
 class Bubblewrap(Backend):
     name = "bubblewrap"
 
-    def __init__(self) -> None:
-        self._program: str | None = None
+    @cached_property
+    def _program(self) -> str | None:
+        return (found := shutil.which("bwrap")) and os.path.realpath(found)
 
     def cannot(self, policy: Policy) -> str | None:
         if self._program and policy.lets_write(self._program):
@@ -38,9 +40,7 @@ class Bubblewrap(Backend):
         from . import _kernel as kernel
 
         if self._program is None:
-            if (found := shutil.which("bwrap")) is None:
-                raise OSError("bwrap is not installed")
-            self._program = os.path.realpath(found)
+            raise OSError("bwrap is not installed")
         outer = ["/usr/bin/env", f"--ignore-signal={_SIGNALS}", self._program]
         inner = ["/usr/bin/env", f"--default-signal={_SIGNALS}", "--"]
         whole = [*outer, *_arguments(policy), "--", *inner, *argv]

@@ -1,0 +1,50 @@
+"""The worlds that the contract suites run in.
+
+To add one, write a fixture that returns a `Setting`, and list its name in WORLDS. Its machine
+must be this one, as with a loopback server, so that tests can look at the result directly.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from dsh.fs import FileSystem
+from dsh.subprocess import Subprocess
+from dsh.workplace import working_in
+
+WORLDS = [
+    "local_world",
+]
+
+
+class Setting(NamedTuple):
+    patch: list  # mounts the providers
+    root: Path  # where the world's workspace really is
+
+
+class World:
+    def __init__(self, harness, root):
+        self.harness = harness
+        self.root = root
+        self.fs = harness.get(FileSystem)
+        self.subprocess = harness.get(Subprocess)
+
+    def bound(self, permission="workspace-write"):
+        return working_in(self.harness.agent.workplace._replace(permission=permission))
+
+
+@pytest.fixture
+def local_world(user):
+    return Setting([], user.workspace)
+
+
+@pytest.fixture(params=WORLDS)
+def setting(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+async def world(setting, harness):
+    await harness.start(patch=setting[0])
+    return World(harness, setting[1])
