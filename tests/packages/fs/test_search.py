@@ -3,11 +3,10 @@ import pytest
 
 @pytest.fixture
 def tree(user):
-    for (
-        name
-    ) in ["a.py", ".hidden.py", "src/b.py", "src/c.ts", "src/x/d.py", "lib/x/e.py", "out/f.py", ".git/g.py"]:
+    names = "a.py .hidden.py src/b.py src/c.ts src/x/d.py lib/x/e.py out/f.py .git/g.py"
+    for name in names.split():
         user.write(name, "needle\n")
-    user.write(".gitignore", "out/\n")
+    user.write(".gitignore", "out/\n!a.py\n")
 
 
 async def test_glob(harness, user, tree):

@@ -8,6 +8,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import files
 
@@ -30,7 +31,8 @@ def _bundled() -> str:
 class Search:
     def __init__(self, fs: FileSystem, folder: str, target: str) -> None:
         self.folder = folder
-        self.filter: Callable[[str], object] | None = None  # for what ripgrep cannot select
+        self._filter: Callable[[str], object] | None = None  # for what ripgrep cannot select
+        self._stdin = b""
         self._fs = fs
         self.is_file = target != "./"
         self._target = target
@@ -49,11 +51,16 @@ class Search:
         await search._select(glob)
         return search
 
+    def selected(self, found: list[bytes]) -> list[bytes]:
+        if (matches := self._filter) is None:
+            return found
+        return [it for it in found if matches(it[2:].decode(errors="surrogateescape"))]
+
     def shown(self, found: bytes) -> str | None:
         """A path that ripgrep gave, as the model should see it; or None if it should not."""
         name = found[2:].decode(errors="surrogateescape")
         real, workspace = f"{self.folder.rstrip('/')}/{name}", self._fs.workspace
-        if self._fs.hides(real) or (self.filter and not self.filter(name)):
+        if self._fs.hides(real):
             return None
         path = real[len(workspace) :].lstrip("/\\") if inside(real, workspace) else real
         return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -64,9 +71,14 @@ class Search:
         program = _bundled() if subprocess.world.local else "rg"
         argv = [program, *_ALWAYS, "--glob=!.git", *self._flags, *flags, "--", self._target]
         # It only reads, and `shown` drops what is hidden, so it needs neither sandbox nor approval.
-        async with await subprocess.spawn(Command(argv, self.folder, sandboxed=False)) as process:
+        command = Command(argv, self.folder, stdin=bool(self._stdin), sandboxed=False)
+        async with await subprocess.spawn(command) as process:
             errors = asyncio.create_task(process.stderr.read())
             try:
+                if self._stdin:
+                    with suppress(BrokenPipeError):  # it has refused its arguments
+                        await process.write(self._stdin)
+                        await process.close_stdin()
                 while data := await process.stdout.read(1 << 20):
                     yield data
                 code, said = (await process.wait()).code, (await errors).decode(errors="replace")
@@ -91,12 +103,17 @@ class Search:
             glob = glob[fixed.end() :]
         above, _, name = glob.rpartition("/")
         as_type = ":" not in name and above.count("{") == above.count("}")
-        if as_type and name not in ("", "*", "**"):
-            self._flags += [f"--type-add=wanted:{name}", "--type=wanted"]
-        if as_type and anchored and not above and name != "**":
-            self._flags.append("--max-depth=1")
-        elif not as_type or above not in ("", "**"):
+        if not as_type or above not in ("", "**"):
             from wcmatch import glob as globs
 
             options = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB | globs.MATCHBASE
-            self.filter = re.compile("|".join(globs.translate(glob, flags=options)[0])).match
+            self._filter = re.compile("|".join(globs.translate(glob, flags=options)[0])).match
+            if as_type and self._fs.world.local and os.name == "posix" and "\n" not in glob:
+                # Spares the filter most paths. Alone it would not do: `!x` in .gitignore beats it.
+                self._stdin = f"*\n!*/\n!/{glob}\n".encode(errors="replace")
+                self._flags.append("--ignore-file=/dev/stdin")
+                return
+        elif anchored and not above and name != "**":
+            self._flags.append("--max-depth=1")
+        if as_type and name not in ("", "*", "**"):
+            self._flags += [f"--type-add=wanted:{name}", "--type=wanted"]

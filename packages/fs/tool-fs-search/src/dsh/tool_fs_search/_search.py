@@ -1,5 +1,6 @@
 """Turns ripgrep's output into a short, ordered answer, in bounded memory."""
 
+import heapq
 import re
 from contextlib import aclosing
 
@@ -9,34 +10,48 @@ from dsh.subprocess import Subprocess
 from ._ripgrep import Search
 
 MAX_PATHS, MAX_MATCHES, MAX_LINE = 100, 250, 2000
+_BATCH = 1 << 17
 _MATCH = re.compile(rb'[^\n\0]*binary file[^\n\0]*"\\0" byte[^\n]*\n|(\./[^\0]*)\0(\d+):([^\n]*)\n')
+
+
+class _FirstPaths:
+    """Counts paths, and keeps those that sort first."""
+
+    def __init__(self, search: Search) -> None:
+        self.total = 0
+        self.kept: list[tuple[bytes, str]] = []
+        self._search = search
+
+    def add(self, found: list[bytes]) -> None:
+        found = self._search.selected(found)
+        self.total += len(found)
+        if len(self.kept) == MAX_PATHS:
+            last = self.kept[-1][0]
+            found = [it for it in found if it < last]
+        fresh: list[tuple[bytes, str]] = []
+        heapq.heapify(found)
+        while found and len(fresh) < MAX_PATHS:
+            if shown := self._search.shown(path := heapq.heappop(found)):
+                fresh.append((path, shown))
+            else:
+                self.total -= 1
+        self.kept = sorted(self.kept + fresh)[:MAX_PATHS]
 
 
 async def find_files(fs: FileSystem, subprocess: Subprocess, pattern: str, path: str) -> str:
     search = await Search.of(fs, path, pattern)
-    first: list[tuple[bytes, str]] = []
-    total, rest = 0, b""
+    paths, batch = _FirstPaths(search), bytearray()
     async with aclosing(search.run(subprocess, "--files")) as output:
         async for data in output:
-            *found, rest = (rest + data).split(b"\0")
-            if matches := search.filter:
-                found = [it for it in found if matches(it[2:].decode(errors="surrogateescape"))]
-            total += len(found)
-            if len(first) == MAX_PATHS:
-                last = first[-1][0]
-                found = [it for it in found if it < last]
-            added = 0
-            for it in sorted(found):
-                if (shown := search.shown(it)) is None:
-                    total -= 1
-                    continue
-                first.append((it, shown))
-                if (added := added + 1) == MAX_PATHS:
-                    break
-            first = sorted(first)[:MAX_PATHS]
-    rows = [shown for _, shown in first]
-    if total > len(rows):
-        rows.append(f"[The first {len(rows)} of {total} files. Narrow the pattern or path.]")
+            batch += data
+            if len(batch) > _BATCH:
+                *found, rest = bytes(batch).split(b"\0")
+                paths.add(found)
+                batch[:] = rest
+    paths.add(bytes(batch).split(b"\0")[:-1])
+    rows = [shown for _, shown in paths.kept]
+    if paths.total > len(rows):
+        rows.append(f"[The first {len(rows)} of {paths.total} files. Narrow the pattern or path.]")
     return "\n".join(rows) or "No files match."
 
 
@@ -61,7 +76,7 @@ async def find_lines(
                 at = match.end()
                 if match[1] is None:
                     binary = True
-                elif shown := search.shown(match[1]):
+                elif search.selected([match[1]]) and (shown := search.shown(match[1])):
                     found.append((shown, int(match[2]), match[3].removesuffix(b"\r")))
             rest = rest[at:]
             if len(found) > MAX_MATCHES:

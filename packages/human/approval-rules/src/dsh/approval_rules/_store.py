@@ -1,4 +1,4 @@
-"""`$DSH_HOME/approval-rules.json`. A file that cannot be read allows nothing, and is left as it is."""
+"""`$DSH_HOME/approval-rules.json`. If it cannot be read, it allows nothing and is left alone."""
 
 import zlib
 from collections.abc import Callable, Sequence
