@@ -103,7 +103,11 @@ async def large(agent: Agent, size: int) -> None:
     }.items():
         before = memory("VmRSS")
         took = await timed(work)
-        row(f"{name} of {size / 1e9:g} GB", took, f"peak at most +{memory('VmHWM') - before:.1f} MiB")
+        row(
+            f"{name} of {size / 1e9:g} GB",
+            took,
+            f"peak at most +{memory('VmHWM') - before:.1f} MiB",
+        )
 
 
 async def main(top: Path, files: int, size: int) -> None:

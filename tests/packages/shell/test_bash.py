@@ -7,8 +7,8 @@ import pytest
 
 from dsh.core import Context, plugin
 from dsh.jobs import Jobs
+from dsh.machine.secrets import is_secret
 from dsh.session import Sessions
-from dsh.subprocess_local import is_secret
 from dsh.testing import call, eventually
 from dsh.tools import Tools, tools_output
 
