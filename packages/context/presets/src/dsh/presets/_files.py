@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh.core import Context, DshError, Home, Plugin, Row, Rows, nearest, read_yaml
+from dsh.core import Context, DshError, Home, Plugin, Row, Rows, nearest, parse_yaml, read_yaml
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import Tools
 
@@ -25,8 +25,8 @@ def files(home: Home) -> dict[str, Path]:
     return {path.stem: path for path in found}
 
 
-def read(path: Path) -> Definition:
-    document, origin = read_yaml(path)
+def read(path: Path, text: bytes | None = None) -> Definition:
+    document, origin = read_yaml(path) if text is None else parse_yaml(text, path)
     keys = origin.mapping(document or {}, "a preset", ("description", "prompt", "tools", "rows"))
     description, persona = (
         origin.at(key).string(keys[key], f"`{key}`").strip() if key in keys else ""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from dsh.agent import Agent, Agents, agent_created
@@ -42,6 +43,18 @@ class Presets:
             except ConfigError as error:
                 found[name] = f"Broken: {error}"
         return [Preset(*pair) for pair in found.items()]
+
+    def file(self, name: str) -> Path | None:
+        """The file that defines a work mode, if one does."""
+        from ._files import files
+
+        return files(self._host.home).get(name)
+
+    def check(self, path: Path, text: bytes) -> None:
+        """Raise ConfigError unless `text`, saved at `path`, would be a work mode. Runs no code."""
+        from ._files import read
+
+        self._host.check(read(path, text).rows)
 
     def of(self, agent: Agent) -> str:
         """The id of the agent's work mode. A subagent has its parent's."""

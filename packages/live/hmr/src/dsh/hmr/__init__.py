@@ -1,7 +1,8 @@
 """Hot reload: saving a plugin, patch or profile changes the running tree, as a transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import attrs
@@ -37,8 +38,8 @@ class _LazyReloader:
     def history(self) -> Sequence[Reloaded]:
         return self.engine.history
 
-    async def reload(self) -> Reloaded:
-        return await self.engine.reload()
+    async def reload(self, paths: Collection[Path] | None = None) -> Reloaded:
+        return await self.engine.reload(paths)
 
 
 @plugin

@@ -1,6 +1,7 @@
 """Contract for hot reload."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Literal, Protocol
 
 from dsh.core import event, service
@@ -40,6 +41,9 @@ class Reloader(Protocol):
         """The latest reloads of this process, oldest first."""
         ...
 
-    async def reload(self) -> Reloaded:
-        """Apply what has changed on disk. Never await this inside a step: it waits for steps."""
+    async def reload(self, paths: Collection[Path] | None = None) -> Reloaded:
+        """Apply what has changed on disk, or just in `paths`.
+
+        Never await this inside a step: it waits for steps.
+        """
         ...
