@@ -1,0 +1,12 @@
+- insert:
+    - id: web
+    - id: web-logs
+    - id: web-server
+    - id: web-chat
+    - id: web-prompts
+    - id: web-activity
+    - id: web-sessions
+    - id: web-trajectory
+    - id: web-plugins
+    - id: web-settings
+- {id: hmr, config: {watch: true}}

@@ -1,0 +1,2 @@
+description: Serves dsh to a browser.
+bundles: [dsh-base, dsh-web-app]

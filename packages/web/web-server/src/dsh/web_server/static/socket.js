@@ -1,0 +1,85 @@
+// Tells the server where this tab is, and shows what it sends. A new socket starts afresh.
+
+import { login, token } from "./api.js";
+import { loadAssets } from "./assets.js";
+import { byId } from "./dom.js";
+import { showParts } from "./parts.js";
+import { language } from "./preferences.js";
+import { keepingScroll } from "./scroll.js";
+
+/** @typedef {{parts: Record<string, string | null>, title?: string, number?: number, assets?: string[]}} Frame */
+
+/** @type {WebSocket | undefined} */
+let socket;
+let failures = 0;
+let asked = 0;
+
+/** Reports the address and language as they are now. */
+export function report() {
+  document.documentElement.lang = language();
+  if (socket?.readyState !== WebSocket.OPEN) return;
+  const url = location.pathname + location.search;
+  document.body.classList.add("loading");
+  socket.send(JSON.stringify({ type: "go", url, language: language(), number: ++asked }));
+}
+
+/** @param {string} url */
+export function go(url, replace = false) {
+  const target = new URL(url, location.href);
+  if (target.origin !== location.origin) return;
+  history[replace || target.href === location.href ? "replaceState" : "pushState"](null, "", target);
+  report();
+}
+
+/** @param {Record<string, string>} changes an empty value removes the name */
+export function setQuery(changes) {
+  const url = new URL(location.href);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  go(url.href, true);
+}
+
+export function connect() {
+  document.documentElement.lang = language();
+  const url = `${location.origin.replace("http", "ws")}/api/socket`;
+  const own = new WebSocket(url, ["dsh", token() || "none"]);
+  socket = own;
+  own.onopen = () => {
+    failures = 0;
+    setState("online");
+    report();
+  };
+  own.onmessage = async (message) => {
+    await show(JSON.parse(message.data));
+    own.send('{"type":"shown"}');
+  };
+  own.onclose = async () => {
+    const refused = (await login(token()).catch(() => null))?.status === 401;
+    setState(refused ? "locked" : "offline");
+    if (!refused) setTimeout(connect, Math.min(2000, 50 * 2 ** failures++));
+  };
+}
+
+/** @param {Frame} frame */
+async function show(frame) {
+  if (frame.assets) await loadAssets(frame.assets);
+  if (frame.title) document.title = frame.title;
+  if (frame.number === asked) document.body.classList.remove("loading");
+  keepingScroll(() => showParts(frame.parts));
+  document.dispatchEvent(new Event("dsh:drawn"));
+}
+
+/** @param {"online" | "offline" | "locked"} state */
+function setState(state) {
+  document.body.dataset.state = state;
+  byId("offline").hidden = state !== "offline";
+  byId("locked").hidden = state !== "locked";
+}
+
+addEventListener("popstate", report);
+addEventListener("storage", (event) => {
+  // Another tab has signed in.
+  if (event.key === "dsh.token" && document.body.dataset.state === "locked") connect();
+});
