@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, cast
 
-from dsh.core import Context, DshError, Home
-from dsh.patch_edit import write_file
+from dsh.core import Context, DshError, Home, write_whole
 from dsh.web import Form, Markup, Reply, Visit, Web, conceal, reveal
 
 from ._files import templates
@@ -60,7 +59,8 @@ def offer_mcp(ctx: Context, web: Web, home: Home) -> None:
     path = home.path / "mcp.json"
 
     def save(document: Json, toast: str) -> Reply:
-        write_file(path, f"{json.dumps(document, indent=2, ensure_ascii=False)}\n".encode())
+        home.folder()
+        write_whole(path, f"{json.dumps(document, indent=2, ensure_ascii=False)}\n".encode())
         web.changed("settings")
         return Reply(toast=toast, go="/settings")
 

@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from dsh.core import Context, DshError, Home
-from dsh.patch_edit import write_file
+from dsh.core import Context, DshError, Home, write_whole
 from dsh.presets import STANDARD, Presets
 from dsh.web import Form, Markup, Reply, Visit, Web
 
@@ -46,7 +45,8 @@ def offer_presets(ctx: Context, web: Web, home: Home) -> None:
             raise DshError(f"you have a work mode {name!r} already. Edit that one, or rename this.")
         file, text = file or folder / f"{name}.yml", form.source.replace("\r\n", "\n").encode()
         ctx.require(Presets).check(file, text)
-        write_file(file, text)
+        home.folder(folder.name)
+        write_whole(file, text)
         web.changed("settings")
         return Reply(toast="Saved.", go="/settings")
 
