@@ -61,6 +61,7 @@
     - {id: plan-mode, guard: true}
     - id: goal
     - id: schedule
+    - id: telemetry
 
     # More tools
     - id: code-runtime

@@ -1,5 +1,7 @@
 """Contract for work modes: sets of rows that apply to some sessions of a process only."""
 
+import os
+
 import attrs
 
 from dsh.agent import Agent, Agents, Input, Stop, agent_created, agent_pre_step
@@ -13,7 +15,7 @@ __all__ = ["STANDARD", "Preset", "PresetSelected", "Presets", "presets"]
 
 @attrs.frozen
 class Config:
-    default: str = STANDARD
+    default: str | None = None  # else `code` if $DSH_TOOLS_MODE asks for it, else `standard`
     use: str | None = flag(
         "--preset",
         default=None,
@@ -28,6 +30,8 @@ def presets(
 ) -> Presets:
     """Work modes, `--preset` and `/preset`."""
     modes = Presets(ctx, host, agents)
+    scripted = os.environ.get("DSH_TOOLS_MODE") in ("code", "ptc")
+    default = config.default or ("code" if scripted else STANDARD)
 
     @ctx.on(agent_created, priority=1000)
     async def enter(agent: Agent, resumed: bool) -> None:
@@ -36,7 +40,7 @@ def presets(
         # A fork, or a program's `setup`, may have logged one already.
         settled = resumed or agent.session.latest(PresetSelected)
         if config.use or not settled:
-            return await modes.select(agent, config.use or config.default)
+            return await modes.select(agent, config.use or default)
         try:
             await modes.select(agent, modes.of(agent))
         except ConfigError as error:
