@@ -68,7 +68,7 @@ def test_the_homes_patch_may_name_another_profiles_row(rows, user):
         ("- id: agent-loop\n  name: loop-eagre", 2, "Did you mean 'loop-eager'"),
         ("- id: agent-loop\n  name: ./gone.py", 2, "there is no file"),
         ("- id: tools\n  config:\n    timeot: 1", 3, "Did you mean 'timeout'"),
-        ("- id: tools\n  config:\n    timeout: soon", 3, "expected a number, not 'soon'"),
+        ("- id: tools\n  config:\n    timeout: soon", 3, "expected a number, not the text 'soon'"),
         ("- id: tools\n  config:\n    timeout: ${UNSET}", 3, "UNSET is not set"),
         ("- id: tools\n  config: {max_parallel: 0}", 2, "'max_parallel' must be >= 1"),
         ("- id: llm\n  config: {a: 1}", 2, "takes no config"),
@@ -78,6 +78,9 @@ def test_the_homes_patch_may_name_another_profiles_row(rows, user):
         ("- disabled: true", 1, "`id` must be"),
         ("- id: tools\n  id: llm", 2, "duplicate key"),
         ("- id: tools\n\tdisabled: true", 2, "not tabs"),
+        ("```yaml\n- id: tools\n```", 1, "remove the Markdown fence"),
+        ("- id:\xa0tools\n  disabled: true", 2, "no-break space"),
+        ("- id: TOOLS", 1, "Did you mean 'tools'"),
         ("- !!python/object/apply:os.getpid []", 1, "not valid YAML"),
     ],
 )

@@ -21,6 +21,11 @@ def test_the_nearest_source_wins(credentials, user, monkeypatch):
     assert credentials.get("KEY") == "variable"
 
 
+def test_a_file_from_windows_reads_the_same(credentials, user):
+    user.write(credentials.path, '\ufeffversion: "1"\r\nKEY: "k" # mine\r\n'.encode())
+    assert credentials.get("KEY") == "k"
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -177,10 +177,11 @@ async def test_a_newer_format_is_refused_untouched(log, harness):
     assert log.read_bytes() == newer
 
 
-async def test_a_workspace_whose_name_is_not_utf8_can_be_continued(harness, user):
+async def test_a_workspace_whose_name_is_not_utf8_can_be_continued(harness, model, user):
     (folder := user.folder / os.fsdecode(b"caf\xe9")).mkdir()
     await harness.start()
-    (await harness.new_agent(folder)).send("task", wake=False)
+    model.script = ["done"]
+    await (await harness.new_agent(folder)).run("task")
     await harness.agent.close()
     assert (await harness.get(Agents).open(folder, resume=None, latest=True)).cwd == str(folder)
 

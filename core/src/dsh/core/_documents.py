@@ -13,6 +13,11 @@ from ._errors import ConfigError, nearest
 MAX_BYTES = 1024**2
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space here or on the line above with a plain one",
+    "```": "remove the Markdown fence",
+}
 
 
 class Origin(NamedTuple):
@@ -87,8 +92,10 @@ def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
         details: Any = error
         mark = details.problem_mark or details.context_mark
         problem = re.split(" with value| for the tag", str(details.problem))[0]
-        if b"\t" in b"".join(text.splitlines()[mark.line : mark.line + 1]):
-            problem += " (indent with spaces, not tabs)"
+        near = b"".join(text.splitlines()[max(mark.line - 1, 0) : mark.line + 1])
+        problem += next(
+            (f" ({hint})" for sign, hint in _HINTS.items() if sign.encode() in near), ""
+        )
         raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.") from None
     except YAMLError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -20,8 +20,9 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the closest of `known`, to append to a message; or nothing."""
     import difflib
 
-    matches = difflib.get_close_matches(word, sorted(known), n=1, cutoff=0.5)
-    return f" Did you mean {matches[0]!r}?" if matches else ""
+    spellings = {it.casefold(): it for it in sorted(known)}
+    matches = difflib.get_close_matches(word.casefold(), spellings, n=1, cutoff=0.5)
+    return f" Did you mean {spellings[matches[0]]!r}?" if matches else ""
 
 
 def describe(error: BaseException) -> str:

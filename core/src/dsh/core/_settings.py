@@ -142,7 +142,8 @@ def _scalar(value: Any, kind: type[Any]) -> Any:
         value = attrs.converters.to_bool(value)
     if type(value) is kind or (kind is float and type(value) is int):
         return kind(value)
-    raise ValueError(f"expected {_WORDS[kind]}, not {value!r}")
+    found = "an empty value" if value is None else repr(value)
+    raise ValueError(f"expected {_WORDS[kind]}, not {'the text ' * isinstance(value, str)}{found}")
 
 
 def _explain(error: BaseException, origin: Origin, name: str) -> ConfigError:

@@ -53,7 +53,7 @@ class Credentials:
     def _parse(self) -> dict[str, str]:
         document, origin = read_yaml(self.path)
         entries = origin.mapping(document or {}, "the credentials file")
-        if entries.pop("version", VERSION) != VERSION:
+        if str(entries.pop("version", VERSION)) != str(VERSION):
             raise origin.at("version").error(f"this dsh reads version {VERSION}. Upgrade dsh.")
         for name, key in entries.items():
             if not isinstance(key, str | None):
