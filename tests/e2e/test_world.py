@@ -66,3 +66,15 @@ def test_no_process_outlives_kill_9(cli, model, user):
         assert [watcher.stdout.readline() for _ in range(3)] == [b"up\n"] * 3
         running.kill()
         wait_until(lambda: watcher.poll() is not None)
+
+
+def test_ctrl_c_ends_the_command_and_closes_its_call(cli, model, user):
+    model.script = [call("bash", command="echo $$ > pid; exec sleep 600")]
+    running = cli.start("run", "--profile", "headless", "Wait.")
+    file = user.workspace / "pid"
+    wait_until(lambda: file.exists() and file.read_text())
+    running.interrupt()
+    assert running.wait().code == 130
+    assert not os.path.exists(f"/proc/{int(file.read_text())}")
+    assert "interrupted" in str(user.events("tool/result"))
+    assert not list((user.folder / "tmp").iterdir())

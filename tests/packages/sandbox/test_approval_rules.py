@@ -71,7 +71,9 @@ async def test_only_what_is_missing_is_offered_and_whatever_was_chosen_matches(a
     for command in ("cd a && rm x", "for f in *; do cat $f; done", "cat > f <<E\na\nE", "a 'b"):
         await ask(command, "session")
         assert await ask(command) == "rule"
-    for command in ("rm x", "cd a || rm x", "cd b && rm x", "cat > f <<E\nb\nE"):
+    await ask("touch ~/* > log && make; X=1; make b", "session")
+    assert await ask("make; touch ~/* > log") == "rule"
+    for command in ("make b", "rm x", "cd a || rm x", "cd b && rm x", "cat > f <<E\nb\nE"):
         assert await ask(command) == "deny"
 
 

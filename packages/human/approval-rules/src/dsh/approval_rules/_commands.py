@@ -58,7 +58,7 @@ def parts_of(script: str) -> list[Part]:
         words = _words(node)
         if words[:1] != ("cd",):
             parts.append(Part("" if words else _text(node), words, " ".join(before)))
-        if not words or words[0] in _CHANGES_THE_SHELL.split():
+        if _may_change_the_shell(node):
             end = following.start_byte if following else node.end_byte
             before.append(source[node.start_byte : end].decode().strip(" "))
     return parts or whole
@@ -100,6 +100,15 @@ def _leaves(node: Node) -> Iterator[Node]:
             yield from _leaves(child)
     else:
         yield node
+
+
+def _may_change_the_shell(node: Node) -> bool:
+    body = node.named_children[0] if node.type == "redirected_statement" else node
+    name = body.child_by_field_name("name") if body.type == "command" else None
+    if name is None or not re.fullmatch(r"[\w./-]+", _text(name)):
+        return True
+    assigns = re.search(r"\$[{\[]|\{\w+\}[<>]", _text(node))  # as ${PATH:=.} does
+    return bool(assigns) or _text(name) in _CHANGES_THE_SHELL.split()
 
 
 def _words(node: Node) -> tuple[str, ...]:

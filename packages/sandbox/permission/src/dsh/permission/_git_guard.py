@@ -28,6 +28,12 @@ def git_guard(ctx: Context) -> None:
             except DshError:
                 return  # its log has closed
 
+    def check_all() -> None:
+        for watch in watches.values():
+            check(watch, watch.policy.session_id)
+
+    ctx.defer(check_all, "last check")  # at exit, a terminal may end only after this plugin has
+
     @ctx.on(sandbox_entered)
     def begin(policy: Policy) -> None:
         from ._git_watch import Watch

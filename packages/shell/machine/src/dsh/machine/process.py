@@ -245,6 +245,7 @@ class LocalProcess(Process):
         for number in (signal.SIGTERM, *[signal.SIGHUP] * self._is_terminal, signal.SIGCONT):
             _family.send(left, number)
         await self._outlast(float("inf"))
+        _family.send([-self._child.pid], signal.SIGKILL)  # also where /proc hides its members
         for _ in range(200):
             if not _family.send(self._members(), signal.SIGKILL):
                 break
