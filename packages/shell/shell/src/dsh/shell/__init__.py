@@ -114,7 +114,7 @@ async def start_job(
         raise
     job.encoding = codec
     await asyncio.sleep(0)  # lets `work` take charge of the process before anyone can kill it
-    text = f"Started job {job.id}. You will be told when it ends."
+    text = f"Started job {job.id}. If your answer needs its result, wait for it with job_output."
     return ToolResult.of(text, meta={"job": job.id})
 
 
