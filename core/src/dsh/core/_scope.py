@@ -12,7 +12,8 @@ class Scope:
         self.parent = parent
         self.root: Scope = parent.root if parent else self
         self.tables: dict[Hashable, Any] = {}  # what was registered here, by who keeps it
-        self._epoch = 0
+        self._epoch = 0  # counts the changes of all scopes; only the root's is used
+        self._changed_at = 0
         self._memo: dict[Hashable, Any] = {}
         self._memo_epoch = 0
 
@@ -31,13 +32,16 @@ class Scope:
         self.changed()
 
     def changed(self) -> None:
-        """Forget every view, in all scopes."""
+        """Forget every view, here and in the scopes inside."""
         self.root._epoch += 1
+        self._changed_at = self.root._epoch
 
     def view(self, key: Hashable, build: Callable[["Scope"], T]) -> T:
         """`build(self)`, remembered until something is registered or removed."""
         if self._memo_epoch != self.root._epoch:
-            self._memo, self._memo_epoch = {}, self.root._epoch
+            if any(scope._changed_at > self._memo_epoch for scope in self.chain()):
+                self._memo = {}
+            self._memo_epoch = self.root._epoch
         if key not in self._memo:
             self._memo[key] = build(self)
         return self._memo[key]
