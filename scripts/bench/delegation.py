@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from dsh.testing import Answer, Cli, Model, Reply, Request, User, call
 
-ROWS = ("subagent-worktree", "subagents", "subagent-local", "tool-subagent", "tool-workflow")
+ROWS = "subagent-worktree subagents subagent-local tool-subagent tool-workflow command-agents"
 FILE = "".join(f"line {n} of a small file\n" for n in range(90))
 
 # Each client is a process of its own, and parses all that it is sent.
@@ -105,7 +105,7 @@ def step_gap(way: str, steps: int) -> float:
 def first_request(with_rows: bool) -> float:
     with scene() as (model, user, dsh):
         model.script = ["Done."]
-        user.write_patch([{"id": row, "disabled": not with_rows} for row in ROWS])
+        user.write_patch([{"id": row, "disabled": not with_rows} for row in ROWS.split()])
         began = run(user, [dsh, "headless", "Go."]).began
         return model.requests[0].arrived - began
 
@@ -121,7 +121,8 @@ def main() -> None:
     (alone, one), (together, many) = fan_out(1), fan_out(count)
     print(f"1 subagent               {alone:6.2f} s")
     print(f"{count:<4} subagents           {together:6.2f} s    limit {1.25 * alone + 1:.2f}")
-    print(f"  memory, each           {(many.mebibytes - one.mebibytes) / (count - 1):6.2f} MiB  limit 1")
+    memory = (many.mebibytes - one.mebibytes) / (count - 1)
+    print(f"  memory, each           {memory:6.2f} MiB  limit 1")
     print(f"  CPU, each              {(many.cpu - one.cpu) / (count - 1) * 1e3:6.2f} ms")
 
     ways = ["headless", "sdk", "acp", *API_CLIENTS]

@@ -68,6 +68,12 @@ def test_streaming_and_resuming(model):
     assert "Rome?" in model.last.user_texts
 
 
+def test_commands_run_from_the_loops_thread(model):
+    model.script = [call("bash", command="echo $((6 * 7))"), lambda request: request.last_result]
+    with Dsh() as dsh:
+        assert dsh.run("Go.").output.strip() == "42"
+
+
 def test_leaving_a_stream_stops_the_task(model):
     model.script = [Reply(["a", "b"], hold=Hold(-2)), "Next."]
     with Dsh() as dsh, dsh.session() as chat:

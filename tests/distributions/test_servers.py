@@ -270,6 +270,24 @@ async def test_acp_modes_permissions_and_commands(open_editor, model, user):
             await editor.agent.set_session_mode(session_id=editor.id, mode_id="yolo")
 
 
+async def test_acp_plans_and_does_not_wait_for_a_schedule(open_editor, model):
+    model.script = [
+        call("exit_plan_mode", plan="# Wait an hour"),
+        call("todo_write", todos=[{"content": "Wait", "status": "pending"}]),
+        call("schedule_create", prompt="Wake up.", after_seconds=3600),
+        "Done.",
+    ]
+    async with open_editor() as editor:
+        await editor.agent.set_session_mode(session_id=editor.id, mode_id="plan")
+        assert await editor.say("Plan.") == "end_turn"
+        await eventually(editor.text)
+    assert "# Wait an hour" in editor.asked[0].content[0].content.text
+    modes = [it.current_mode_id for it in editor.of("current_mode_update")]
+    assert modes == ["plan", "workspace-write"]
+    assert editor.of("plan")[0].entries[0].content == "Wait"
+    assert "Error" not in model.last.last_result
+
+
 async def test_acp_cancel_reaches_subagents_and_errors_are_errors(open_editor, model):
     hold = Hold()
 

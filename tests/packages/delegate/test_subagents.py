@@ -7,6 +7,7 @@ import pytest
 
 from dsh.agent import Agents, settle
 from dsh.approval import ONCE, ApprovalRequest, Approvals, Decision, approval_request
+from dsh.commands import Commands
 from dsh.core import Row
 from dsh.jobs import Jobs
 from dsh.subagents import Subagents, Task, children_of
@@ -136,6 +137,15 @@ async def test_cancelling_the_parent_stops_its_children_and_nothing_wakes_it(har
     (finished,) = await eventually(lambda: harness.events("subagent/finished"))
     assert finished["data"]["reason"] == {"kind": "aborted"}
     assert harness.agent.phase == "idle"
+
+
+async def test_the_user_lists_and_stops_children(harness, model):
+    model.script = lambda _: Reply(hold=Hold())
+    await harness.call("subagent", prompt="Count.")
+    run = harness.get(Commands).run
+    assert "[running] Count." in await run("/agents", harness.agent, None)
+    assert await run("/agents stop", harness.agent, None) == "Stopped 1."
+    assert "[aborted] Count." in await run("/agents", harness.agent, None)
 
 
 async def test_closing_the_parent_closes_its_children(harness, model, user):

@@ -12,7 +12,7 @@ from ._updates import diffs, progress, shown, verbatim
 
 
 async def approve(peer: Peer, session_id: str, request: ApprovalRequest) -> Decision:
-    content = shown(request.reason)
+    content = verbatim(request.reason)
     if request.command:
         content += verbatim(request.command, "sh")
     if request.detail:
@@ -22,7 +22,8 @@ async def approve(peer: Peer, session_id: str, request: ApprovalRequest) -> Deci
         _option(it.id, it.label, "reject_once" if not it.allows else _allowing(it == ONCE))
         for it in request.choices
     ]
-    own = request.call_id and request.agent and request.agent.id == session_id
+    agent = request.agent
+    own = agent and agent.id == session_id and request.call_id in agent.history.open_calls
     title = f"{request.tool} {request.command or request.path or ''}".strip()
     call = {"toolCallId": request.call_id if own else request.id, "title": title}
     chosen = await _choose(peer, session_id, call | {"content": content}, options, close=not own)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from dsh.agent import Agent, Outcome, settle
+from dsh.agent import Agent, Outcome
 from dsh.commands import Commands
 from dsh.core import DshError
 from dsh.course import PlanMode, is_planning
@@ -11,7 +11,7 @@ from dsh.history import Reason
 from dsh.jsonrpc import INVALID_PARAMS, Peer, RpcError
 from dsh.llm import Json, Models, Part, text_of
 from dsh.screen import ending, status_of
-from dsh.subagents import stop_family
+from dsh.subagents import settle_family, stop_family
 from dsh.workplace import PERMISSIONS, PermissionSet
 
 from ._updates import CHUNKS, PLAN, REPLAYED, chunk, mode_of, updates
@@ -97,7 +97,7 @@ class Thread:
 
     async def _work(self, content: Sequence[Part]) -> Outcome:
         agent, line = self.agent, text_of(content).strip()
-        if line.startswith("/") and line[1:].partition(" ")[0] in self._commands():
+        if line.startswith("/") and line.split()[0][1:] in self._commands():
             turn = agent.progress.turn
             if reply := await agent.ctx.require(Commands).run(line, agent, self):
                 self.send(chunk(CHUNKS["text"], reply))
@@ -106,7 +106,7 @@ class Thread:
         else:
             agent.ctx.require(Models).check(agent.ctx, agent.model)
             agent.followup(content)
-        return await settle(agent)
+        return await settle_family(agent)
 
     def _commands(self) -> dict[str, Json]:
         commands = self.agent.ctx.get(Commands)

@@ -82,6 +82,7 @@
     - id: subagent-local
     - id: tool-subagent
     - id: tool-workflow
+    - id: command-agents
 
     # What the log makes possible
     - id: session-index

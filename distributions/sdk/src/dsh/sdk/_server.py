@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from dsh.agent import Agent, Agents, Phase, agent_delta, agent_status, settle, workspace_of
+from dsh.agent import Agent, Agents, Phase, agent_delta, agent_status, workspace_of
 from dsh.approval import DENY, ApprovalRequest, Decision, approval_request
 from dsh.attachments import Attachments
 from dsh.core import (
@@ -25,7 +25,7 @@ from dsh.history import ModelSelected
 from dsh.jsonrpc import INVALID_PARAMS, Peer, RpcError, claim_stdio
 from dsh.llm import DefaultModel, Delta, Json, ModelChoice, Models, Text, text_of
 from dsh.session import Event, Record, Session, Sessions, session_event
-from dsh.subagents import SubagentFinished, SubagentStarted, children_of, stop_family
+from dsh.subagents import SubagentFinished, SubagentStarted, children_of, settle_family, stop_family
 
 from ._events import shaped
 from ._params import About, Enter, Initialize, Prompt, Verdict
@@ -192,7 +192,7 @@ class Server:
 
     def _on_status(self, agent: Agent, phase: Phase) -> None:
         async def until_settled() -> None:
-            await settle(agent)
+            await settle_family(agent)
             self._busy.remove(agent.id)
             self._peer.notify("session.status", {"sessionId": agent.id, "status": "idle"})
 

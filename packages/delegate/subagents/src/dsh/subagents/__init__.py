@@ -22,7 +22,7 @@ from dsh.jobs import Jobs
 
 from ._records import Child, Spent, SubagentFinished, SubagentMerged, SubagentStarted, children_of
 from ._run import FROM_PARENT, SOURCE, Run
-from ._subagents import Subagents, stop_family
+from ._subagents import Subagents, settle_family, stop_family
 from ._types import Provider, Task, Worktrees
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "Task",
     "Worktrees",
     "children_of",
+    "settle_family",
     "stop_family",
     "subagents",
 ]
@@ -81,9 +82,6 @@ def subagents(ctx: Context, agents: Agents, jobs: Jobs, config: Config) -> Subag
 
     @ctx.on(agent_unfinished)
     async def wait_for_children(agent: Agent) -> bool | None:
-        if not (runs := service.running(agent)):
-            return None
-        await next(iter(runs.values())).job.ended.wait()
-        return True
+        return await service.wait_for_one(agent) or None
 
     return service

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import asynccontextmanager
 
-from dsh.agent import Agent, Agents, Dropped
+from dsh.agent import Agent, Agents, Dropped, Outcome
 from dsh.core import Context, DshError, Registry, nearest, service
 from dsh.history import AssistantSaid, Reason
 from dsh.jobs import Jobs
@@ -98,6 +98,12 @@ class Subagents:
         await asyncio.gather(*(run.job.kill() for run in runs))
         return runs
 
+    async def wait_for_one(self, parent: Agent) -> bool:
+        """Wait for the end of the oldest child that is working. False if there is none."""
+        if run := next(iter(self.running(parent).values()), None):
+            await run.job.ended.wait()
+        return run is not None
+
     async def close(self) -> None:
         runs = [run for family in self._families.values() for run in family.runs.values()]
         await asyncio.gather(*(run.job.kill() for run in runs))
@@ -174,6 +180,15 @@ class Subagents:
             run.stop()
             raise
         return run
+
+
+async def settle_family(agent: Agent) -> Outcome:
+    """Wait until the agent has dealt with its children's answers; not, as `settle`, for timers."""
+    while (outcome := await agent.idle()).reason.kind == "completed":
+        subagents = agent.ctx.get(Subagents)
+        if not (subagents and await subagents.wait_for_one(agent)):
+            break
+    return outcome
 
 
 async def stop_family(agent: Agent) -> None:
