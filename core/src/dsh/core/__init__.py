@@ -18,7 +18,7 @@ from ._services import Live, service, service_name
 from ._settings import Flag, Settings, flag, flags_of
 from ._sources import Sources, editable_root, local_name, plugins_in, source_files, unit_name
 from ._text import printable
-from ._tree import Outcome, Tree, plugin_failed, plugins_changed
+from ._tree import Outcome, Tree, plugin_failed, plugins_changed, plugins_closing
 from ._trust import Trust, Unapproved
 
 __all__ = [
@@ -68,6 +68,7 @@ __all__ = [
     "plugin",
     "plugin_failed",
     "plugins_changed",
+    "plugins_closing",
     "plugins_in",
     "printable",
     "profile_names",

@@ -36,6 +36,11 @@ def plugin_failed(failure: Failure) -> None:
     """A running plugin raised, and is being stopped; or a clean-up went wrong."""
 
 
+@event("plugin/closing", "parallel")
+async def plugins_closing() -> None:
+    """All plugins are about to stop. End the work that would notice them going one by one."""
+
+
 @event("plugin/changed", "emit")
 def plugins_changed() -> None:
     """Plugins have started or stopped."""
@@ -147,6 +152,8 @@ class Tree:
         return await self._exclusive(work)
 
     async def close(self) -> None:
+        told = asyncio.create_task(self.ctx.parallel(plugins_closing))
+        await asyncio.wait([told], timeout=self.time_limit)
         await self._exclusive(lambda: self._change(dict.fromkeys(self.mounts), False, None))
         await self.ctx.close()
         await self.settled()

@@ -103,7 +103,10 @@ async def _serve(host: Host, specs: Sequence[Spec]) -> int:
             cause = tree.graph.why(mount) if mount else "none of its rows is an app."
             raise ConfigError(f"the profile {host.profile!r} cannot run: {cause}")
         task = mount.ctx.spawn(_contained(tree.ctx.require(App), starting))
-        await asyncio.wait([task])
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()  # after a signal, the app goes first
         if not task.cancelled():
             if isinstance(result := task.result(), Exception):
                 raise result

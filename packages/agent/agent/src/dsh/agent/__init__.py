@@ -1,10 +1,11 @@
 """Contract for agents."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 import attrs
 
-from dsh.core import Context, Gate, Live, flag, plugin
+from dsh.core import Context, Gate, Live, flag, plugin, plugins_closing
 from dsh.session import Sessions
 from dsh.workplace import PERMISSIONS, Permission
 
@@ -75,5 +76,10 @@ async def agent(
 ) -> AsyncIterator[Agents]:
     """The registry of live agents."""
     agents = Agents(ctx, sessions, gate, config.permission)
+
+    @ctx.on(plugins_closing)
+    async def stop_turns() -> None:
+        await asyncio.gather(*(it.shut_down() for it in agents.live.values()))
+
     yield agents
     await agents.close()
