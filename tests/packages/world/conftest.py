@@ -10,11 +10,16 @@ from typing import NamedTuple
 import pytest
 
 from dsh.fs import FileSystem
+from dsh.sandbox import sandbox_gap
 from dsh.subprocess import Subprocess
 from dsh.workplace import working_in
 
+from .remotes import e2b_world, ssh_world  # noqa: F401
+
 WORLDS = [
     "local_world",
+    "e2b_world",
+    pytest.param("ssh_world", marks=pytest.mark.counterpart),
 ]
 
 
@@ -32,6 +37,11 @@ class World:
 
     def bound(self, permission="workspace-write"):
         return working_in(self.harness.agent.workplace._replace(permission=permission))
+
+    def approved(self):
+        """As a command runs there: confined, or else with the user's leave."""
+        gap = sandbox_gap(self.harness.ctx, self.subprocess.world, self.harness.agent.workplace)
+        return self.bound("danger-full-access" if gap else "workspace-write")
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ async def read_until(reader, wanted):
 
 async def test_gives_both_streams_and_the_code(world):
     script = "echo out; echo err >&2; exit 3"
-    with world.bound():
+    with world.approved():
         assert await world.subprocess.run(bash(script)) == (3, b"out\n", b"err\n")
         merged = await world.subprocess.run(bash(script, merge_stderr=True))
     assert merged == (3, b"out\nerr\n", b"")
@@ -41,13 +41,13 @@ async def test_arguments_folder_and_environment_arrive_as_given(world):
     (world.root / "a b").mkdir()
     odd = "$HOME `x` 'q' \"d\" \n 中"
     argv = ["bash", "-c", 'printf "%s|%s|%s" "$1" "$X" "$PWD"', "-", odd]
-    with world.bound():
+    with world.approved():
         done = await world.subprocess.run(Command(argv, "a b", {"X": odd}))
         assert done.stdout.decode() == f"{odd}|{odd}|{world.fs.workspace}/a b"
 
 
 async def test_the_api_key_does_not_arrive(world, user):
-    with world.bound():
+    with world.approved():
         done = await world.subprocess.run(Command(["env"]))
     assert b"PATH=" in done.stdout
     assert user.env["DEEPSEEK_API_KEY"].encode() not in done.stdout
@@ -55,14 +55,14 @@ async def test_the_api_key_does_not_arrive(world, user):
 
 async def test_input_is_empty_unless_asked_for_and_may_be_large(world):
     data = bytes(range(256)) * 20_000
-    with world.bound():
+    with world.approved():
         assert (await world.subprocess.run(Command(["cat"]))).stdout == b""
         assert (await world.subprocess.run(Command(["cat"]), data)).stdout == data
         assert (await world.subprocess.run(Command(["true"]), data)).code == 0
 
 
 async def test_holds_a_dialogue(world):
-    with world.bound():
+    with world.approved():
         process = await world.subprocess.spawn(Command(["cat"], stdin=True))
     async with process:
         await process.write(b"one\ntwo")
@@ -76,7 +76,7 @@ async def test_holds_a_dialogue(world):
 
 async def test_signals_reach_it(world):
     script = "trap 'echo caught; exit 7' INT; echo up; while :; do sleep 0.05; done"
-    with world.bound():
+    with world.approved():
         process = await world.subprocess.spawn(bash(script))
     await process.stdout.readline()
     await process.signal("INT")
@@ -103,7 +103,7 @@ async def test_what_it_leaves_behind_neither_holds_it_up_nor_lives_on(world):
 
 async def test_a_terminal_has_a_size_and_a_foreground(world):
     script = "stty size </dev/tty; read -r line; stty size; echo got-$line; exec sleep 600"
-    with world.bound():
+    with world.approved():
         process = await world.subprocess.spawn(bash(script, pty=Size(100, 30)))
     async with process:
         await read_until(process.stdout, b"30 100")
@@ -115,7 +115,7 @@ async def test_a_terminal_has_a_size_and_a_foreground(world):
 
 
 async def test_says_why_it_cannot_start(world):
-    with world.bound():
+    with world.approved():
         with pytest.raises(SpawnError, match="no-such-program"):
             await world.subprocess.spawn(Command(["no-such-program"]))
         with pytest.raises(SpawnError, match="no-such-folder"):

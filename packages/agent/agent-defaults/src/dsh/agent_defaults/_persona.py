@@ -2,8 +2,11 @@
 
 import attrs
 
+from dsh.agent import Agent
 from dsh.core import Context, plugin
+from dsh.fs import FileSystem
 from dsh.system_prompt import SystemPrompt
+from dsh.workplace import working_in
 
 TEXT = """\
 You are dsh, a coding agent that works in the user's workspace through tools.
@@ -26,4 +29,11 @@ class Config:
 def persona(ctx: Context, prompt: SystemPrompt, config: Config) -> None:
     """Tells the model what it is, and where it works."""
     prompt.section(ctx, "persona", config.text)
-    prompt.fact(ctx, "workspace", lambda agent: f"Working folder: {agent.cwd}")
+    prompt.fact(ctx, "workspace", lambda agent: f"Working folder: {_folder(agent)}")
+
+
+def _folder(agent: Agent) -> str:
+    if (fs := agent.ctx.get(FileSystem)) is None or fs.world.local:
+        return agent.cwd
+    with working_in(agent.workplace):
+        return fs.workspace

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import stat
 from pathlib import Path
 
 from dsh.core import Context, plugin
@@ -57,8 +56,7 @@ class LocalFileSystem(FileSystem):
         return None
 
     async def _stat(self, real: str) -> Stat:
-        found = os.stat(real)
-        return Stat(_kind(found.st_mode), found.st_size, found.st_mtime)
+        return Stat(*disk.describe(real))
 
     async def _read(self, real: str, offset: int, size: int | None) -> bytes:
         file, length = disk.open_regular(real)
@@ -67,11 +65,7 @@ class LocalFileSystem(FileSystem):
         return await asyncio.to_thread(disk.read_and_close, file, offset, size, length)
 
     async def _list(self, real: str) -> dict[str, Kind]:
-        def scan() -> dict[str, Kind]:
-            with os.scandir(real) as entries:
-                return {it.name: _kind(it.stat(follow_symlinks=False).st_mode) for it in entries}
-
-        return await asyncio.to_thread(scan)
+        return await asyncio.to_thread(disk.entries, real)
 
     async def _write(self, real: str, data: bytes) -> None:
         if len(data) <= _SMALL:
@@ -82,11 +76,6 @@ class LocalFileSystem(FileSystem):
     async def _remove(self, real: str) -> None:
         with disk.pinned(real) as path:
             os.unlink(path)
-
-
-def _kind(mode: int) -> Kind:
-    kinds: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-    return kinds.get(stat.S_IFMT(mode), "other")
 
 
 @plugin

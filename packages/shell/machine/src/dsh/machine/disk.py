@@ -10,7 +10,9 @@ import stat
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
+from typing import Literal
 
+Kind = Literal["file", "folder", "link", "other"]
 _HAS_PROC = sys.platform == "linux" and os.path.isdir("/proc/self/fd")
 _OPEN = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
 
@@ -27,6 +29,16 @@ def resolve(path: str) -> str:
         finally:
             os.close(handle)
     return os.path.realpath(path)
+
+
+def describe(real: str) -> tuple[Kind, int, float]:
+    found = os.stat(real)
+    return _kind(found.st_mode), found.st_size, found.st_mtime
+
+
+def entries(real: str) -> dict[str, Kind]:
+    with os.scandir(real) as found:
+        return {it.name: _kind(it.stat(follow_symlinks=False).st_mode) for it in found}
 
 
 def open_regular(real: str, flags: int = os.O_RDONLY) -> tuple[int, int]:
@@ -116,6 +128,11 @@ def has_names_outside(real: str, roots: tuple[str, ...]) -> bool:
                 elif entry.inode() == found.st_ino:
                     missing -= os.path.samestat(entry.stat(follow_symlinks=False), found)
     return missing > 0
+
+
+def _kind(mode: int) -> Kind:
+    kinds: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+    return kinds.get(stat.S_IFMT(mode), "other")
 
 
 def _confirm(handle: int, real: str) -> None:
