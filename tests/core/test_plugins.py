@@ -155,6 +155,16 @@ async def test_a_cycle_is_named_and_holds_up_only_those_who_require_it(tree, mou
     assert [name for name, state in states().items() if state == "active"] == ["bystander"]
 
 
+async def test_a_cycle_through_a_plugin_that_had_failed_is_named(tree, mount):
+    @plugin
+    def wound(alarm: Alarm | None) -> Clock:
+        raise ValueError
+
+    await mount(wound)
+    await mount(wound, alarm)
+    assert "cycle: alarm -> wound -> alarm" in tree.graph.why(tree.mounts["alarm"])
+
+
 async def test_two_providers_are_refused_before_anything_changes(mount, states):
     await mount(clock)
     with pytest.raises(ConfigError, match="'clock' and 'other_clock' both provide"):

@@ -298,10 +298,11 @@ class Tree:
             mount.providers = []
             self._note_guard(mount)
 
-    async def _start(self, mounts: Iterable[Mount]) -> None:
-        for mount in self.graph.start_order(mounts):
+    async def _start(self, mounts: Collection[Mount]) -> None:
+        for mount in mounts:  # all of them, so that one in a cycle keeps no old failure
             mount.failure = mount.spec.failure
             mount.state = "failed" if mount.failure else "pending"
+        for mount in self.graph.start_order(mounts):
             if (plugin := mount.spec.plugin) and not mount.failure:
                 await self._start_one(mount, plugin)
             self._note_guard(mount)
