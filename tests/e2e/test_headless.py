@@ -82,6 +82,26 @@ def test_a_plugin_in_the_home_works_and_broken_ones_are_named(cli, model, user):
     assert "count_words" not in model.last.tools
 
 
+def test_a_plugins_stray_timer_or_task_is_named_and_harmless(cli, model, user):
+    source = """
+        import asyncio, sys
+        from dsh.core import plugin
+
+        async def leave():
+            sys.exit(3)
+
+        @plugin
+        async def stray() -> None:
+            asyncio.get_running_loop().call_soon(lambda: 1 / 0)
+            asyncio.create_task(leave())
+    """
+    user.write_plugin("stray", source)
+    model.script = ["done"]
+    result = cli.headless("task")
+    assert (result.code, result.stdout, "Traceback" in result.stderr) == (0, "done\n", False)
+    assert ("stray.py:5" in result.stderr, "stray.py:9" in result.stderr) == (True, True)
+
+
 def test_the_task_comes_from_stdin_and_flags_in_any_order(cli, model, user):
     model.script = ["one", "two"]
     result = cli.run("headless", stdin="\ufeff你好\n".encode() + b"\xff")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -42,7 +43,23 @@ def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> i
             _warn(str(failure))
         raise
     # Not asyncio.run: it would wait for threads that plugins left blocked.
-    return asyncio.new_event_loop().run_until_complete(_live(host, [*map(host.with_flags, specs)]))
+    loop = asyncio.new_event_loop()
+    loop.set_exception_handler(_report_stray)
+    main = loop.create_task(_live(host, [*map(host.with_flags, specs)]))
+    while not main.done():
+        try:
+            loop.run_until_complete(main)
+        except SystemExit as error:  # asyncio lets this one out of any task or timer
+            _warn(f"a plugin's background work tried to exit: {explain(error)}")
+    return main.result()
+
+
+def _report_stray(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """For the tasks and timers that plugins start without their context."""
+    if isinstance(error := context.get("exception"), Exception):
+        _warn(f"background work failed: {explain(error)}")
+    elif error is None:
+        _warn(context["message"])
 
 
 def _ask_to_trust(path: Path, content: bytes) -> bool:

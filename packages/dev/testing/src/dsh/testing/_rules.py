@@ -124,7 +124,9 @@ def _messages(request: Request) -> Iterator[str]:
         content = blocks(message["content"])
         if not content:
             yield f"messages.{index}: all messages must have non-empty content"
-        thoughtless = message["role"] == "assistant" and all(it["type"] != "thinking" for it in content)
+        thoughtless = message["role"] == "assistant" and all(
+            it["type"] != "thinking" for it in content
+        )
         if deepseek and thoughtless and body.get("tools") and thinking.get("type") != "disabled":
             yield "The `content[].thinking` in the thinking mode must be passed back to the API."
         for at, block in enumerate(content):
