@@ -28,6 +28,7 @@ from ._keys import key_bindings
 from ._leaving import Farewell
 from ._lines import ACCENT, DOT, Line, row, wrap
 from ._listeners import listen
+from ._menu import usage_of
 from ._piped import first_prompt
 from ._scrollback import Captured, Scrollback
 from ._shell import run_shell, shell_call
@@ -35,6 +36,10 @@ from ._transcript import LONG_TURN, Transcript
 
 _COMMAND = re.compile(r"/[\w:-]+(\s|$)")  # and not a path
 _SHELL = re.compile(r"!(!?+)(?!\[\S)\s*(.+)", re.DOTALL)  # and not an image in Markdown
+_HINTS = (
+    "Ask anything · / commands · @ files · ! shell · /keys",
+    "enter steers · tab queues a follow-up",
+)
 _TYPING = 1.0  # seconds that a dialog waits after a key, so that no stray key answers it
 _SECOND_PRESS = 2.0
 
@@ -278,7 +283,7 @@ class Terminal:
             else []
         )
         if self.dialog:
-            frame = self.dialog.frame(width, height - 1)
+            frame = self.dialog.frame(width, height - 1, editor.buffer.text)
             return frame._replace(above=[*above, [], *frame.above])
         activity = self._activity(width)
         leaving = time.monotonic() < self._exit_until
@@ -287,16 +292,14 @@ class Terminal:
             below = list(editor.menu.lines(width))
         elif leaving:
             below = [row(("Press ctrl+c again to exit", "yellow"), width=width)]
-        hint = (
-            "enter steers · tab queues a follow-up"
-            if self.running
-            else "Ask anything · / commands · @ files · ! shell · /keys"
-        )
-        border = rule(width, "magenta" if editor.buffer.text.startswith("!") else "dim")
+        hint = _HINTS[self.running]
+        if text := editor.buffer.text:
+            hint = usage_of(self.agent, text) if self.agent else ""
+        border = rule(width, "magenta" if text.startswith("!") else "dim")
         return Frame(
             [*above, [], *activity, border],
             row(("› ", f"bold {ACCENT}")),
-            row((hint, "dim"), width=max(width - 4, 1)),
+            row((hint, "dim"), width=max(width - 4 - len(text), 0)),
             [border, *below],
             moving=bool(activity or leaving or self.kept.asker.dialog),
         )
@@ -315,7 +318,7 @@ class Terminal:
             agent = transcript.agent
             if agent.phase == "running":
                 lines.append(_status.working(transcript.doing, transcript.turn_began, width))
-                lines += _status.todos(agent, width)
+                lines += _status.todos(transcript.todos, width)
             lines += [*_status.background(agent, width), *_status.queued(agent, width)]
         if self.reload_note:
             lines += wrap((self.reload_note, "yellow"), width=width, first=("↻ ", "yellow"))

@@ -14,7 +14,7 @@ from dsh.screen import ProviderOption, provider_options, set_up
 from ._dialog import Dialog, Picked
 from ._diff import diff_lines
 from ._lines import ACCENT, DOT, Line, clean, wrap
-from ._scrollback import Scrollback
+from ._scrollback import CALL, Scrollback
 
 
 class Asker:
@@ -45,7 +45,7 @@ class Asker:
                 decision = Decision(no, picked.text if picked else "")
             mark = ("✓ ", "green") if decision.allowed else ("✗ ", "red")
             words = ": ".join(filter(None, [decision.choice.label, decision.note]))
-            self._out.say((words, "dim"), first=mark, group="call")
+            self._out.say((words, "dim"), first=mark, group=CALL)
         if picked is None and request.call_id:
             interrupt()
         return decision
@@ -124,6 +124,7 @@ def _request_lines(request: ApprovalRequest, width: int) -> Iterator[Line]:
     from ._code import Highlighter
 
     about = [DOT, request.path] if request.path else []
+    about += [DOT, (f"needs {request.grant}", "yellow")] if request.grant else []
     yield from wrap((request.tool, "bold"), *about, width=width, first=("? ", "bold yellow"))
     yield from wrap(request.reason, width=width, first="  ")
     sources = [(request.command or "", "bash", "  $ "), (request.detail, request.syntax, "  ")]

@@ -58,7 +58,7 @@ def unfolded(call: ToolSummary, width: int) -> Iterator[Line]:
 
 def _heading(call: ToolSummary, mark: Part, note: tuple[str, str], width: int) -> Line:
     start = (mark, " ", (call.name, "bold"), call.title and " ", call.title)
-    room = max(width - span(row(*start)), width // 3)
+    room = min(max(width - span(row(*start)), width // 3), 50)
     end = row(DOT, note, width=room) if note[0] else []
     return [*row(*start, width=width - span(end)), *end]
 

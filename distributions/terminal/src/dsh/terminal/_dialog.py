@@ -74,7 +74,7 @@ class Dialog:
         if not self.answer.done():
             self.answer.set_result(picked)
 
-    def frame(self, width: int, height: int) -> Frame:
+    def frame(self, width: int, height: int, typed: str) -> Frame:
         title = [(self.header, "bold yellow"), DOT] if self.header else []
         above = [rule(width, "yellow"), *wrap(*title, (self.question, "bold"), width=width)]
         above += self._window(
@@ -87,7 +87,9 @@ class Dialog:
         if self.field and not self.typing:
             above.append(row(self._lead(len(self.options)), label, width=width))
         prompt = row(self._lead(self.cursor)) if self.typing else None
-        return Frame(above, prompt, row(label, width=max(width - 6, 1)), below, self.secret)
+        return Frame(
+            above, prompt, () if typed else row(label, width=width - 6), below, self.secret
+        )
 
     def _toggle(self) -> None:
         self.ticked ^= {self.cursor}

@@ -28,7 +28,7 @@ _BEGIN, _END = "\x1b[?2026h", "\x1b[?2026l"  # terminals that know these show th
 class Frame(NamedTuple):
     above: Sequence[Line] = ()  # where room is short, the first lines go
     prompt: Line | None = None  # leads the input; None hides that
-    placeholder: Line = []  # noqa: RUF012
+    hint: Sequence[tuple[str, str]] = ()  # follows it
     below: Sequence[Line] = ()
     secret: bool = False
     moving: bool = False  # it needs drawing again soon, even if nothing happens
@@ -135,12 +135,12 @@ class Display:
             prompt = self._frame.prompt or []
             return " " * span(prompt) if line or wrapped else prompt
 
-        def placeholder() -> Any:
-            return [] if buffer.text else self._frame.placeholder
+        def hint() -> Any:
+            return list(self._frame.hint)
 
         masked = ConditionalProcessor(PasswordProcessor(), Condition(lambda: self._frame.secret))
         return Window(
-            BufferControl(buffer, input_processors=[masked, AfterInput(placeholder)]),
+            BufferControl(buffer, input_processors=[masked, AfterInput(hint)]),
             height=lambda: Dimension(min=1, max=max(self._size.rows // 2 - 1, 1)),
             dont_extend_height=True,
             wrap_lines=True,

@@ -19,11 +19,11 @@ _Action = Callable[[], object]
 ANSI_SEQUENCES.update(dict.fromkeys(["\x1b[13;2u", "\x1b[27;2;13~"], Keys.ControlJ))
 
 KEYS = """\
-| Key | |
+| Key | What it does |
 |---|---|
 | `enter` | Send. During a turn, steer it at its next step |
 | `tab` | Complete. During a turn, queue a follow-up |
-| `ctrl+j` `alt+enter` `\\` `enter` | New line |
+| `ctrl+j` | New line; also `alt+enter`, or `\\` and `enter` |
 | `esc` | Interrupt, and take back what is queued |
 | `↑` `↓` `ctrl+r` | History, and search in it |
 | `/` `@` | Commands, files |

@@ -60,14 +60,19 @@ def command_menu(agent: Agent, typed: str) -> Menu:
         names = sorted(
             (it for it in known if name in it), key=lambda it: (it.find(name), it != name, it)
         )
-        items = [
-            Suggestion(f"/{it} ", f"/{it} {known[it].usage}", known[it].description) for it in names
-        ]
+        items = [Suggestion(f"/{it} ", f"/{it}", known[it].description) for it in names]
         return Menu(items, sends=True)
     complete = known[name].complete if name in known else None
     values = [it for it in complete(agent) if argument in it] if complete else []
     # Nothing is chosen at first: the values are only those that are known, and others may work.
     return Menu([Suggestion(it, it) for it in values], match.start(2), index=-1, sends=True)
+
+
+def usage_of(agent: Agent, typed: str) -> str:
+    """What may follow, once a command's name and a space have been typed."""
+    match, registry = _COMMAND.fullmatch(typed), agent.ctx.get(Commands)
+    command = match and match[2] == "" and registry and registry.available(agent).get(match[1])
+    return command.usage if command else ""
 
 
 def file_menu(paths: list[str], mention: re.Match[str]) -> Menu:

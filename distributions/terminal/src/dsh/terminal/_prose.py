@@ -39,6 +39,13 @@ class _Code(markdown.CodeBlock):
         yield Text(self.text.plain.rstrip(), ACCENT, overflow="fold")
 
 
+class _Quote(markdown.BlockQuote):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        inner = options.update_width(max(options.max_width - 2, 2))
+        for line in console.render_lines(self.elements, inner, style=self.style, pad=False):
+            yield from (Segment("│ ", console.get_style("dim")), *line, Segment.line())
+
+
 class _Rule(markdown.HorizontalRule):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield from console.render(
@@ -80,6 +87,7 @@ class _Prose(markdown.Markdown):
         "heading_open": _Heading,
         "fence": _Code,
         "code_block": _Code,
+        "blockquote_open": _Quote,
         "hr": _Rule,
         "bullet_list_open": _List,
         "ordered_list_open": _List,

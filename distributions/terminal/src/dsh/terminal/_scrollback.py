@@ -12,6 +12,7 @@ from ._lines import Line, Part, row, wrap
 Render = Callable[[int], Iterable[Line]]
 """Takes the width."""
 
+CALL = "call"
 _LEVELS = {
     "success": ("✓ ", "green"),
     "info": ("• ", "dim"),
@@ -21,7 +22,10 @@ _LEVELS = {
 
 
 class Scrollback:
-    """Entries are set apart by an empty line, unless they are of one `group`."""
+    """Entries are set apart by an empty line, unless they are of one `group`.
+
+    Of calls, only those of a single line stay together.
+    """
 
     def __init__(self) -> None:
         self.changed: Callable[[], object] = lambda: None  # may be called from any thread
@@ -66,11 +70,14 @@ class Scrollback:
 
     def _lines(self, render: Render, group: object, width: int) -> Iterator[Line]:
         try:
+            count = 0
             for line in render(width):
                 if self._group != group and line:
                     yield []
-                self._group = group
+                self._group, count = group, count + 1
                 yield line
+            if group == CALL and count > 1:
+                self._group = None
         except Exception as error:  # one odd text must not end the session
             yield row((f"✗ This could not be shown: {explain(error)}", "red"))
 

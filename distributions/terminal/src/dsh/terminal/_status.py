@@ -1,10 +1,10 @@
 """The lines around the input: what is going on above it, and the figures below."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dsh.agent import Agent
-from dsh.course import goal_of, is_planning, todos_of
+from dsh.course import Todo, goal_of, is_planning
 from dsh.history import ToolCalled
 from dsh.jobs import Jobs
 from dsh.screen import duration, status_of
@@ -27,9 +27,8 @@ def working(label: str, since: float, width: int) -> Line:
     return row(spinner(), " ", (label, ACCENT), DOT, (notes, "dim"), width=width)
 
 
-def todos(agent: Agent, width: int) -> Iterator[Line]:
+def todos(items: Sequence[Todo], width: int) -> Iterator[Line]:
     """Those that are left, after the last that was done."""
-    items = todos_of(agent.session)
     start = next((at for at, it in enumerate(items) if it.status != "completed"), None)
     if start is not None:
         yield from _some([todo_line(it, width) for it in items[max(start - 1, 0) :]])
@@ -44,7 +43,7 @@ def background(agent: Agent, width: int) -> list[Line]:
         parts: list[Part] = [(job.id, "magenta"), job.label]
         if run := runs.get(job):
             call = run.agent.session.latest(ToolCalled)
-            parts += [(f"step {run.steps}", "dim")]
+            parts[1:] = [run.started.description, (f"step {run.steps}", "dim")]
             parts += [(f"{call.name} {call.title}" if call else "", "dim")]
         lines.append(row(("  ◇ ", "magenta"), *joined(parts), width=width))
     return _some(lines)

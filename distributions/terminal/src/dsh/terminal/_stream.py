@@ -11,7 +11,7 @@ from ._code import Highlighter
 from ._lines import Line, clean, row
 from ._prose import prose
 
-_FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,})\s*([\w+#.-]*)")
+_FENCE = re.compile(r"( *(?:[-*+] +|\d+[.)] +)?)(`{3,}(?=[^`]*$)|~{3,})\s*([\w+#.-]*)")
 _ITEM = re.compile(r" *(?:[-*+]|\d{1,9}[.)]) +(?=\S)")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ |:-]+$")
 _BLOCK_SIZE = 1500  # characters
@@ -96,7 +96,11 @@ class MarkdownStream:
 
     def _add_prose(self, line: str, width: int) -> Iterator[Line]:
         is_item = bool(_ITEM.match(line))
-        if self._is_table and line.lstrip().startswith("|"):
+        if len(self._block) > 1 and not self._is_table and _TABLE_RULE.match(line):
+            header = self._block.pop()  # a table straight after a paragraph
+            yield from self._flush(width)
+            self._block, self._gap = [header], True
+        elif self._is_table and "|" in line:
             if len(self._block) - 2 >= _TABLE_ROWS:
                 header = self._block[:2]
                 yield from self._flush(width)

@@ -25,7 +25,7 @@ from dsh.session import Event, Notice, Record
 from . import _calls
 from ._lines import ACCENT, DOT, Line, Part, first_line, row, wrap
 from ._records import ShellRan
-from ._scrollback import Render, Scrollback
+from ._scrollback import CALL, Render, Scrollback
 
 if TYPE_CHECKING:
     from ._stream import MarkdownStream
@@ -57,6 +57,7 @@ class Transcript:
     def __init__(self, agent: Agent, out: Scrollback) -> None:
         self.agent = agent
         self.turn_began = time.time()
+        self.todos: Sequence[Todo] = ()  # as written in this turn
         self._out = out
         self._position = 0
         self._stream: MarkdownStream | None = None
@@ -90,7 +91,7 @@ class Transcript:
         hidden = any(
             it.data.turn in dropped for it in session.read(TurnStart, start=turn, stop=start)
         )
-        self._position, self._todos, self._goal = len(session), (), None
+        self._position = len(session)
         for event in session.read(*_KINDS, start=start):
             hidden = event.data.turn in dropped if isinstance(event.data, TurnStart) else hidden
             if not hidden:
@@ -138,7 +139,7 @@ class Transcript:
         if self._thought:
             text = " ".join("".join(self._thought[-400:])[-width * 3 :].split())
             return [[], *list(wrap((text, "dim italic"), width=width, first="  "))[-2:]]
-        lines: list[Line] = [] if self._out.follows("call") else [[]]
+        lines: list[Line] = [] if self._out.follows(CALL) else [[]]
         for it in self._running.values() if calls else ():
             lines += _calls.running(
                 summarize(it.call), it.output, time.time() - it.since, mark, width
@@ -149,7 +150,7 @@ class Transcript:
         out = self._out
         match record := event.data:
             case TurnStart():
-                self.turn_began = event.time / 1000
+                self.turn_began, self.todos = event.time / 1000, ()
             case UserSaid(message) if message.source == "user":
                 out.add(lambda width: said(message, width))
             case Queued(message, wake=True) if message.source != "user":
@@ -200,7 +201,7 @@ class Transcript:
             seconds = time.time() - began if began else 0
             label = f"∴ Thought for {duration(seconds)}" if seconds >= 1 else "∴ Thought"
             line = (label, "dim"), DOT, (first_line(text), "dim italic")
-            self._out.add(lambda width: [row(*line, width=width)], "call")
+            self._out.add(lambda width: [row(*line, width=width)], CALL)
             self._fold(lambda width: wrap((text, "dim italic"), width=width, first=("▾ ", "dim")))
 
     def _end_reply(self) -> None:
@@ -223,7 +224,7 @@ class Transcript:
         if call.name == "todo_write" and call.state == "done":
             return  # its record is shown
         with_diff = not running or running.diff != call.diff
-        self._out.add(lambda width: _calls.finished(call, width, with_diff=with_diff), "call")
+        self._out.add(lambda width: _calls.finished(call, width, with_diff=with_diff), CALL)
         self._fold(lambda width: _calls.unfolded(call, width))
 
     def _fold(self, render: Render) -> None:
@@ -232,7 +233,7 @@ class Transcript:
 
     def _show_todos(self, todos: Sequence[Todo]) -> None:
         """A new list is shown whole; after that, what was completed."""
-        before, self._todos = self._todos, todos
+        before, self._todos, self.todos = self._todos, todos, todos
         same = [it.content for it in before] == [it.content for it in todos]
         shown = [it for it in todos if not same or (it not in before and it.status == "completed")]
         done = sum(it.status == "completed" for it in todos)
@@ -242,7 +243,7 @@ class Transcript:
             yield from (todo_line(it, width) for it in shown)
 
         if shown:
-            self._out.add(lines, "call")
+            self._out.add(lines)
 
     def _show_goal(self, goal: Goal | None) -> None:
         before, self._goal = self._goal, goal

@@ -17,10 +17,9 @@ def session_commands(ctx: Context, commands: Commands, agents: Agents, sessions:
     async def list_commands(invocation: Invocation) -> str:
         """List the commands."""
         known = sorted(commands.available(invocation.agent).items())
-        return "\n".join(
-            f"- `{f'/{name} {it.usage}'.strip()}` {' '.join(it.description.split())}"
-            for name, it in known
-        )
+        rows = [(f"`{f'/{name} {it.usage}'.strip()}`", it.description) for name, it in known]
+        cells = (" | ".join(" ".join(it.split()).replace("|", "\\|") for it in row) for row in rows)
+        return "\n".join(f"| {it} |" for it in ("Command | What it does", "--- | ---", *cells))
 
     @commands.register(ctx)
     async def new(invocation: Invocation) -> None:
