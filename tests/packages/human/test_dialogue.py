@@ -50,7 +50,7 @@ async def test_questions_need_distinct_ids(harness, questions):
 async def test_help_lists_each_command_with_its_usage(harness):
     await harness.start()
     text, _ = await command(harness, "/help")
-    assert "| `/resume [ID]` | Go on with an earlier session. |" in text
+    assert "| `/resume` | Go on with an earlier session. `[ID]` |" in text
     assert "`/model" in text
 
 

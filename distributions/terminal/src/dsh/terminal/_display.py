@@ -75,7 +75,7 @@ class Display:
         self._frame = Frame()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._drawn_at = 0.0
+        self._drawn_at = self._printed_at = 0.0
         depth = ColorDepth.from_env() or ColorDepth.DEPTH_4_BIT
         output: Any = _Output.from_pty(sys.stdout, os.environ.get("TERM"), depth)
         self._output: _Output = output
@@ -185,11 +185,15 @@ class Display:
         screen = self.app.renderer.last_rendered_screen
         if screen is None or "XTERM_VERSION" in os.environ:  # xterm cuts lines instead
             return 0
+        # tmux tells of a resize late. A region drawn in between was cut, and going up would erase.
+        if "TMUX" in os.environ and self._drawn_at - self._printed_at < 0.3:
+            return 0
         cursor = screen.get_cursor_position(self._field)
         rows = (screen.data_buffer[y].items() for y in range(cursor.y))
         widths = (max((x + 1 for x, it in cells if it.char != " "), default=1) for cells in rows)
         return sum(math.ceil(width / columns) - 1 for width in widths) + cursor.x // columns
 
     def _print(self, lines: Sequence[Line]) -> None:
+        self._printed_at = self._drawn_at
         fragments: Any = [it for line in lines for it in (*line, ("", "\n"))]
         print_formatted_text(self._output, fragments, self.app.renderer.style)

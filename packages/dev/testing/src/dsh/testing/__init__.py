@@ -5,6 +5,7 @@ from ._cli import Cli, Process, Result
 from ._harness import Harness
 from ._model import Model, Script
 from ._request import Json, Request
+from ._tty import Tty
 from ._user import User
 from ._waiting import eventually, wait_until
 
@@ -23,6 +24,7 @@ __all__ = [
     "Request",
     "Result",
     "Script",
+    "Tty",
     "User",
     "call",
     "eventually",

@@ -2,14 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
-from ._cli import Cli
+from ._cli import Cli, Environment, Process
 from ._harness import Harness
 from ._model import Model
+from ._tty import Tty
 from ._user import User
 
 try:
@@ -45,6 +47,29 @@ def cli(user: User) -> Iterator[Cli]:
     runner = Cli(user)
     yield runner
     runner.close()
+
+
+@pytest.fixture
+def tty(cli: Cli) -> Iterator[Callable[..., Tty]]:
+    """Starts `dsh ARGUMENTS` in a terminal of `size`, columns and rows. `options` are Popen's."""
+    opened: list[Tty] = []
+
+    def open_one(
+        *arguments: str | Path,
+        size: tuple[int, int] = (80, 24),
+        env: Environment = {},
+        **options: Any,
+    ) -> Tty:
+        def start(**streams: Any) -> Process:
+            variables = {"TERM": "xterm-256color", **env}
+            return cli.start(*arguments, env=variables, **{**streams, **options})
+
+        opened.append(Tty(start, *size))
+        return opened[-1]
+
+    yield open_one
+    for it in opened:
+        it.close()
 
 
 @pytest.fixture

@@ -17,7 +17,9 @@ def session_commands(ctx: Context, commands: Commands, agents: Agents, sessions:
     async def list_commands(invocation: Invocation) -> str:
         """List the commands."""
         known = sorted(commands.available(invocation.agent).items())
-        rows = [(f"`{f'/{name} {it.usage}'.strip()}`", it.description) for name, it in known]
+        rows = [
+            (f"`/{name}`", it.description + (it.usage and f" `{it.usage}`")) for name, it in known
+        ]
         cells = (" | ".join(" ".join(it.split()).replace("|", "\\|") for it in row) for row in rows)
         return "\n".join(f"| {it} |" for it in ("Command | What it does", "--- | ---", *cells))
 
