@@ -18,7 +18,7 @@ from dsh.terminal._stream import MarkdownStream
 from dsh.testing import Cli, Model, Reply, Tty, User
 
 RUNS = 9
-WORDS = ["the", "parser", "keeps", "each", "`field`", "and", "**never**", "drops", "a", "[value](https://x.org)", "数据", "it"]
+WORDS = ("the", "parser", "keeps", "each", "`field`", "**never**", "[it](https://x.org)", "数据")
 END = "THE-END"
 
 

@@ -13,6 +13,7 @@ from dsh.agent import Agent, Agents
 from dsh.commands import Commands
 from dsh.core import Context, DshError, Host, explain
 from dsh.course import PlanMode, is_planning
+from dsh.history import RequestFailed
 from dsh.llm import Models, Part, Text
 from dsh.screen import ToolSummary, ending, missing_key
 from dsh.tools import ToolCall
@@ -120,7 +121,8 @@ class Terminal:
         self._sent.put_nowait(_Sent(self._editor.take().rstrip(), later, literal))
 
     def toggle_planning(self) -> None:
-        if self.agent and "plan" in self._ctx.require(Commands).available(self.agent):
+        commands = self._ctx.get(Commands)
+        if self.agent and commands and "plan" in commands.available(self.agent):
             self.agent.session.append(PlanMode(not is_planning(self.agent.session)))
 
     def interrupt(self) -> None:
@@ -169,6 +171,9 @@ class Terminal:
     def on_idle(self, agent: Agent) -> None:
         if (reason := agent.outcome.reason).kind == "error" and reason != agent.progress.reason:
             self._out.notice(ending(reason), "error")  # it could not be logged
+        elif reason.kind == "error" and (failed := agent.session.latest(RequestFailed)):
+            if failed.kind == "auth" and failed.message in reason.message:
+                self._out.notice("/login sets another key.")
         if self.kept.transcript and time.time() - self.kept.transcript.turn_began > LONG_TURN:
             self._ring()
 
@@ -266,6 +271,7 @@ class Terminal:
         task = self._ctx.spawn(errand())
         self._errands[task] = _Errand(label, time.time(), call)
         task.add_done_callback(lambda _: (self._errands.pop(task), self.display.refresh()))
+        self.display.refresh()
         await asyncio.wait([task], timeout=0.3)  # so that quick ones keep their place in line
 
     # Frames
@@ -301,7 +307,7 @@ class Terminal:
             row(("› ", f"bold {ACCENT}")),
             row((hint, "dim"), width=max(width - 4 - len(text), 0)),
             [border, *below],
-            moving=bool(activity or leaving or self.kept.asker.dialog),
+            moving=bool(activity or leaving or self._errands or self.kept.asker.dialog),
         )
 
     def _activity(self, width: int) -> list[Line]:

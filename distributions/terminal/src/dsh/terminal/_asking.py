@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 
 from dsh.agent import Agent
-from dsh.approval import DENY, ApprovalRequest, Decision
+from dsh.approval import DENY, ONCE, ApprovalRequest, Decision
 from dsh.core import ConfigError
 from dsh.credentials import Credentials
 from dsh.history import title_of
@@ -38,7 +38,9 @@ class Asker:
         async with self._turn:
             self._out.add(lambda width: _request_lines(request, width))
             picked = await self._ask(dialog)
-            if picked and picked.indexes:
+            if picked and picked.text.lower() in ("y", "yes") and ONCE in choices:
+                decision = Decision(ONCE)  # out of habit, and surely not meant as a refusal
+            elif picked and picked.indexes:
                 decision = Decision(choices[picked.indexes[0]])
             else:
                 no = next((it for it in choices if not it.allows), DENY)

@@ -60,12 +60,7 @@ class Editor:
 
     def paste(self, text: str) -> None:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-        lines = text.rstrip("\n").count("\n") + 1
-        if not self.lent and (lines > _PASTE_LINES or len(text) > _PASTE_SIZE):
-            size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
-            mark = f"[paste {len(self._draft.pastes) + 1}: {size}]"
-            self._draft.pastes[mark], text = text, mark
-        self.buffer.insert_text(text)
+        self.buffer.insert_text(text if self.lent else self._folded(text))
 
     def delete_paste(self) -> bool:
         """Delete the mark that ends at the cursor, if there is one."""
@@ -87,6 +82,7 @@ class Editor:
     def put_back(self, text: str) -> None:
         """Put text before the draft."""
         self.save()
+        text = self._folded(text)
         self._draft.document = Document("\n".join(filter(None, [text, self._draft.document.text])))
         if not self.lent:
             self.buffer.reset(self._draft.document)
@@ -125,6 +121,15 @@ class Editor:
     def _history(self) -> InputHistory | None:
         path = self._ctx.require(Home).path / "input-history.jsonl"
         return InputHistory(path, self._agent.cwd) if self._agent else None
+
+    def _folded(self, text: str) -> str:
+        lines = text.rstrip("\n").count("\n") + 1
+        if lines <= _PASTE_LINES and len(text) <= _PASTE_SIZE:
+            return text
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        mark = f"[paste {len(self._draft.pastes) + 1}: {size}]"
+        self._draft.pastes[mark] = text
+        return mark
 
     def _on_edit(self, _: Buffer) -> None:
         self.typed_at, self._recalled = time.monotonic(), []
