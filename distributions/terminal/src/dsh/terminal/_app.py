@@ -169,11 +169,11 @@ class Terminal:
                 await old.close()
 
     def on_idle(self, agent: Agent) -> None:
-        if (reason := agent.outcome.reason).kind == "error" and reason != agent.progress.reason:
+        reason, failed = agent.outcome.reason, agent.session.latest(RequestFailed)
+        if reason.kind == "error" and reason != agent.progress.reason:
             self._out.notice(ending(reason), "error")  # it could not be logged
-        elif reason.kind == "error" and (failed := agent.session.latest(RequestFailed)):
-            if failed.kind == "auth" and failed.message in reason.message:
-                self._out.notice("/login sets another key.")
+        elif failed and failed.kind == "auth" and failed.message in reason.message:
+            self._out.notice("/login sets another key.")
         if self.kept.transcript and time.time() - self.kept.transcript.turn_began > LONG_TURN:
             self._ring()
 

@@ -95,7 +95,9 @@ class Dialog:
         self.ticked ^= {self.cursor}
 
     def _lead(self, at: int) -> tuple[str, str]:
-        number = f"{at + 1:>{len(str(len(self.options) + 1))}}. " if self.options else ""
+        number = (
+            f"{at + 1:>{len(str(len(self.options) + bool(self.field)))}}. " if self.options else ""
+        )
         return (f"› {number}", f"bold {ACCENT}") if at == self.cursor else (f"  {number}", "dim")
 
     def _option(self, at: int, width: int) -> list[Line]:
