@@ -98,7 +98,9 @@ def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
         )
         raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.") from None
     except YAMLError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise ConfigError(
+            f"{path} is not UTF-8 text, or holds control characters. Save it as plain UTF-8."
+        ) from None
     except (ValueError, TypeError, KeyError):
         raise ConfigError(
             f"{path}: not valid YAML: a date, number or key is malformed. Put it in quotes."
