@@ -195,3 +195,11 @@ def test_an_image_goes_with_the_task(cli, model, user):
     blind = cli.headless("--image", "a.png", "--model", "deepseek-v4-pro", "What colour?")
     assert blind.code == 2
     assert "cannot see images" in blind.stderr
+
+
+def test_a_headless_task_can_name_a_skill(cli, model, user):
+    write_skill(user, "ship")
+    model.script = ["Ok."]
+    assert cli.headless("/ship the fix").code == 0
+    assert model.last.user_texts[-2] == "/ship the fix"
+    assert model.last.user_texts[-1].endswith("Steps of ship: the fix")

@@ -1,3 +1,4 @@
+import json
 from itertools import count
 
 import pytest
@@ -6,7 +7,7 @@ from dsh.agent import Agents
 from dsh.budget import Budgets, Limits
 from dsh.commands import Commands
 from dsh.core import ConfigError, DshError
-from dsh.testing import Call, Hold, Reply, call
+from dsh.testing import Call, Hold, Raw, Reply, call
 
 PRICED = [
     {"id": "llm-deepseek", "config": {"models": {"deepseek-flash": {"input_price": 1000}}}},
@@ -115,3 +116,20 @@ async def test_polling_a_job_and_repeating_between_changes_are_not_loops(harness
     model.script = [start, *polls, *work, "Done."]
     assert (await harness.run("Go.")).succeeded
     assert not any("repeated" in text for text in model.last.user_texts)
+
+
+async def test_a_server_that_reports_no_usage_is_limited_all_the_same(harness, model):
+    fragment = {"id": "c", "function": {"name": "get_goal", "arguments": "{}"}}
+    chunk = json.dumps({"choices": [{"delta": {"tool_calls": [fragment]}}]})
+    model.script = lambda _: Raw(f"data: {chunk}\n\ndata: [DONE]\n\n".encode())
+    await harness.start(flags={"--max-tokens": 100})
+    assert "max-tokens" in (await harness.run("Go.")).reason.message
+    assert len(model.requests) == 1
+
+
+def test_time_ends_a_run_that_waits_for_a_subagent(cli, model):
+    parent = iter([call("subagent", prompt="Child task"), "Waiting."])
+    model.script = lambda it: Reply(hold=Hold()) if "Child task" in it.user_texts else next(parent)
+    result = cli.headless("--max-time", "1s", "Go.")
+    assert (result.code, result.stdout) == (1, "")
+    assert "max-time 1 was reached" in result.stderr

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from dsh.agent import Agent
+from dsh.agent import Agent, Input, Stop, agent_pre_step
 from dsh.commands import Command, Invocation, commands_listed
 from dsh.core import Context, Home, Next, nearest, plugin
 from dsh.fs import FileSystem
-from dsh.llm import Text
+from dsh.llm import Text, UserMessage
 from dsh.system_prompt import FACT, SystemPrompt
 from dsh.tools import ToolCall, ToolError, ToolResult, Tools, tools_execute
 
@@ -38,8 +38,7 @@ def _listing(skills: dict[str, Skill]) -> str:
 
 def _command(skill: Skill) -> Command:
     async def run(invocation: Invocation) -> None:
-        line = f"/{skill.name} {invocation.argument}".strip()
-        invocation.agent.followup([Text(line), Text(skill.loaded(invocation.argument))])
+        invocation.agent.followup(f"/{skill.name} {invocation.argument}".strip())
 
     return Command(skill.name, skill.description, "[TEXT]", run)
 
@@ -95,6 +94,17 @@ def skills(ctx: Context, home: Home, tools: Tools, prompt: SystemPrompt, config:
     @ctx.on(commands_listed)
     def offer(agent: Agent, commands: dict[str, Command]) -> None:
         commands.update((it.name, _command(it)) for it in scan(agent).values() if it.for_user)
+
+    @ctx.on(agent_pre_step)
+    async def expand(next: Next[Input, Input | Stop], messages: Input, agent: Agent) -> Input | Stop:
+        """Here and not in the command, so that `/NAME` works in a headless task too."""
+        for text in [it.text for it in messages if it.source == "user"]:
+            if text.startswith("/"):
+                name, *rest = text.split(maxsplit=1)
+                if (found := scan(agent).get(name[1:])) and found.for_user:
+                    loaded = UserMessage((Text(found.loaded("".join(rest))),), "skill")
+                    messages = [*messages, loaded]
+        return await next(messages)
 
     @ctx.on(tools_execute)
     async def notice(next: Next[ToolCall, ToolResult], call: ToolCall) -> ToolResult:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from dsh.agent import Agent, Input, Stop, agent_pre_step, agent_request, agent_request_error
 from dsh.commands import Commands, Invocation
 from dsh.core import Context, DshError, Next, plugin
+from dsh.history import RequestHeader
 from dsh.llm import ModelChoice, ModelError, Models
 
 from ._meter import measure, weigh
@@ -43,6 +44,8 @@ def compaction(ctx: Context, models: Models, commands: Commands | None, config: 
     async def at_pressure(
         next: Next[Input, Input | Stop], messages: Input, agent: Agent
     ) -> Input | Stop:
+        if agent.loop:  # an outside program runs it, and keeps a context of its own
+            return await next(messages)
         tokens, window = sum(measure(agent)) + weigh(messages), window_of(agent, agent.model)
         if tokens >= max(window * config.threshold, agent.history.cache.get("compact at", 0)):
             agent.history.cache["compact at"] = tokens + window * _PATIENCE  # an edit clears it
@@ -70,7 +73,8 @@ def compaction(ctx: Context, models: Models, commands: Commands | None, config: 
     async def on_overflow(agent: Agent, error: ModelError) -> bool | None:
         if error.kind != "overflow":
             return None
-        choice = agent.model
+        header = agent.session.latest(RequestHeader)
+        choice = header.choice if header else agent.model
         if error.window and error.window < window_of(agent, choice):
             learned[choice.provider, choice.model] = error.window
             agent.notify(f"{choice} has a window of {error.window:,} tokens. Keeping within it.")

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsh.agent import Agent
-from dsh.history import Entry, HistoryEdited, Splice
+from dsh.history import CompactionEnded, CompactionStarted, Entry, HistoryEdited, Splice
 from dsh.llm import Models, Text, UserMessage
 
 from ._cuts import SUMMARY, is_fact, pruned, tail_start, unread_start, users_words
-from ._meter import CompactionEnded, CompactionStarted, estimate, measure, weigh
+from ._meter import estimate, measure, weigh
 from ._summary import Summariser
 
 _PRUNING_IS_ENOUGH = 0.6  # of the size that sets off a compaction
 _USERS_SHARE = 0.2  # of the window, for the user's own words
-_WORTH_IT = 0.1  # of the window: a smaller gain would only have to be repeated at once
+# The least gain, as a share of the request: a smaller one would have to be repeated at once.
+_WORTH_IT = {"pressure": 0.12, "overflow": 0.03, "command": 0.0}
 _INTRO = (
     "Earlier messages were replaced by this summary, to free context. Go on from where it ends. "
     "Read files again when you need their exact text."
@@ -73,7 +74,8 @@ class Compaction:
         # Facts are told again, so dropping them gains nothing.
         told = (it for it in messages[:cut] if is_fact(it) and history.context[it.source] is it)
         freed = weigh(messages[:cut]) - weigh(told) - weigh(it.message for it in words)
-        if freed <= (self._window * _WORTH_IT if plan.trigger == "pressure" else 0):
+        least = min(self._window, self._weight) * _WORTH_IT[plan.trigger]
+        if freed <= least:
             if splices:
                 self._begin()
             return bool(splices) and self._commit("pruning", splices)
@@ -86,7 +88,7 @@ class Compaction:
             self._end(self._tokens)
             raise
         message = UserMessage((Text(f"<summary>\n{_INTRO}\n\n{summary}\n</summary>"),), SUMMARY)
-        if weigh([message]) >= freed + gain and plan.trigger != "command":
+        if freed + gain - weigh([message]) <= least / 4 and plan.trigger != "command":
             self._end(self._tokens)
             return False
         first, last = history.seqs[0], history.seqs[cut - 1]

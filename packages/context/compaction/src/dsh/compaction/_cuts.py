@@ -12,6 +12,7 @@ from dsh.system_prompt import FACT
 from ._meter import BYTES_PER_TOKEN, weigh
 
 SUMMARY = "compaction"  # the source of the message that holds a summary
+_KEPT = ("user", "skill")  # a skill that the user named is an instruction of theirs
 _LONG, _HEAD, _TAIL = 8192, 4096, 1024  # characters of a result
 
 
@@ -86,7 +87,7 @@ def users_words(history: History, stop: int, tokens: int) -> list[Entry]:
     if task is None:
         return []
     kept = {task[0]: _within(task[1], tokens * 2 // 3)}
-    later = [pair for pair in reversed(said) if pair[1].source == "user" and pair is not task]
+    later = [pair for pair in reversed(said) if pair[1].source in _KEPT and pair is not task]
     tokens -= weigh(kept.values())
     for seq, message in later:
         # The latest may be the task by now, so it stays even if it must be shortened.

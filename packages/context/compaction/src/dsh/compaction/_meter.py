@@ -5,27 +5,12 @@ from collections.abc import Iterable
 import msgspec
 
 from dsh.agent import Agent
-from dsh.history import AssistantSaid, HistoryEdited, RequestHeader
+from dsh.history import AssistantSaid, CompactionEnded, HistoryEdited, RequestHeader
 from dsh.llm import AssistantMessage, Call, Image, Message
-from dsh.session import Record
 
 BYTES_PER_TOKEN = 3  # fewer than is usual, so that an estimate errs on the high side
 _IMAGE_TOKENS = 1600
 _FRAME_TOKENS = 12  # around each block
-
-
-class CompactionStarted(Record, frozen=True):
-    TYPE = "compaction/start"
-    trigger: str  # "pressure", "overflow" or "command"
-    tokens: int
-
-
-class CompactionEnded(Record, frozen=True):
-    """Follows the `history/edit`, if the compaction made one."""
-
-    TYPE = "compaction/end"
-    tokens: int
-    messages: int
 
 
 _LANDMARKS = {kind.TYPE for kind in (AssistantSaid, HistoryEdited, CompactionEnded)}

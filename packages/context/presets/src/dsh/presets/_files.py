@@ -29,7 +29,7 @@ def read(path: Path, text: bytes | None = None) -> Definition:
     document, origin = read_yaml(path) if text is None else parse_yaml(text, path)
     keys = origin.mapping(document or {}, "a preset", ("description", "prompt", "tools", "rows"))
     description, persona = (
-        origin.at(key).string(keys[key], f"`{key}`").strip() if key in keys else ""
+        origin.at(key).string(keys[key], f"`{key}`").strip() if keys.get(key) else ""
         for key in ("description", "prompt")
     )
     listed = origin.at("tools").sequence(keys.get("tools"), "`tools`")

@@ -68,6 +68,8 @@ class Presets:
         """
         if agent.parent:
             raise ConfigError("a subagent has its parent's work mode. Change that one.")
+        if name == STANDARD == self.of(agent):
+            return
         scope = await self._mount(name)
         for member in [it for it in self._agents.live.values() if it.root is agent]:
             known = agent_created.listeners(member.ctx.scope)

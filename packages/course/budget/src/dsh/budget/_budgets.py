@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from dsh.agent import Agent, Agents
 from dsh.core import ConfigError, Context, service
-from dsh.history import AssistantSaid, Reason, SideUsage
-from dsh.llm import Models
+from dsh.history import AssistantSaid, Reason, RequestSent, SideUsage
+from dsh.llm import Models, Usage
 from dsh.session import Event, Record, Session
 
 from ._limits import Account, Limits
@@ -59,9 +59,11 @@ class Budgets:
 
     def charge(self, session: Session, event: Event[Record]) -> None:
         if self._accounts and isinstance(record := event.data, AssistantSaid | SideUsage):
-            for account in self.over(self._agents.live.get(session.id)):
-                account.tokens += record.usage.total_tokens
-                account.cost += record.cost or 0
+            agent = self._agents.live.get(session.id)
+            for account in self.over(agent):
+                tokens, cost = _spent(agent, record) if agent else (0, 0)
+                account.tokens += tokens
+                account.cost += cost
 
     def _start_clock(self, agent_id: str) -> None:
         async def run_out(account: Account) -> None:
@@ -73,6 +75,16 @@ class Budgets:
 
         if self._accounts[agent_id].limits.max_time:
             self._clocks[agent_id] = self._ctx.spawn(run_out(self._accounts[agent_id]))
+
+
+def _spent(agent: Agent, record: AssistantSaid | SideUsage) -> tuple[int, float]:
+    """A server that reports no usage must not make a limit void, so then it is estimated."""
+    sent = agent.session.latest(RequestSent)
+    if record.usage.total_tokens or sent is None or isinstance(record, SideUsage):
+        return record.usage.total_tokens, record.cost or 0
+    usage = Usage(input_tokens=sent.size // 4)
+    price = agent.ctx.require(Models).info(agent.ctx, agent.model).price
+    return usage.total_tokens, price.of(usage) if price else 0
 
 
 def _unpriced(agent: Agent) -> str | None:

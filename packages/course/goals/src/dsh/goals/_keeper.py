@@ -70,7 +70,8 @@ async def on_stopping(agent: Agent, check_seconds: float) -> UserMessage | Stop 
     agent.session.append(GoalChanged(goal := replace(goal, rounds=goal.rounds + 1)))
     agent.notify(f"The goal is still open: round {goal.rounds} of {goal.max_rounds}.")
     text = (
-        f"The goal is still open (round {goal.rounds} of {goal.max_rounds}). Work on. "
+        f"The goal is still open (round {goal.rounds} of {goal.max_rounds}). Work on; to wait "
+        "for a job, use job_output. "
         f"{failure or 'If it is reached, verify that, then mark it complete with update_goal.'}"
     )
     return UserMessage((Text(text),), SOURCE)

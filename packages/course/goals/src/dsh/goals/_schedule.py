@@ -146,7 +146,7 @@ def schedule(ctx: Context, agents: Agents, tools: Tools, prompt: SystemPrompt) -
         agent.notify(f"Waiting until {_moment(min(once))}, for a schedule.")
         logged = len(agent.session)
         while len(agent.session) == logged:
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.2)
         return True
 
     for live in agents.live.values():

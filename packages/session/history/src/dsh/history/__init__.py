@@ -6,6 +6,8 @@ from ._progress import Progress
 from ._records import (
     AssistantChunk,
     AssistantSaid,
+    CompactionEnded,
+    CompactionStarted,
     Ending,
     Entry,
     HistoryEdited,
@@ -34,6 +36,8 @@ __all__ = [
     "OUTCOME_UNKNOWN",
     "AssistantChunk",
     "AssistantSaid",
+    "CompactionEnded",
+    "CompactionStarted",
     "Ending",
     "Entry",
     "History",

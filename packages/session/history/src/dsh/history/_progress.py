@@ -5,6 +5,7 @@ from dsh.session import Event, Record
 
 from ._records import (
     AssistantSaid,
+    CompactionEnded,
     Reason,
     SideUsage,
     StepEnd,
@@ -16,7 +17,10 @@ from ._records import (
 
 
 class Progress:
-    READS = (TurnStart, TurnEnd, StepStart, StepEnd, AssistantSaid, ToolCalled, SideUsage)
+    READS = (
+        *(TurnStart, TurnEnd, StepStart, StepEnd),
+        *(AssistantSaid, ToolCalled, SideUsage, CompactionEnded),
+    )
 
     def __init__(self) -> None:
         self.turn = 0
@@ -30,7 +34,7 @@ class Progress:
         self.steps = 0
         self.usage = Usage()
         self.cost: float | None = None  # None while no reply had a price
-        self.context_tokens = 0  # as reported with the last reply
+        self.context_tokens = 0  # as reported with the last reply, or as a compaction left it
 
     def apply(self, event: Event[Record]) -> None:
         match record := event.data:
@@ -49,6 +53,8 @@ class Progress:
                 self._spend(record)
             case SideUsage():
                 self._spend(record)
+            case CompactionEnded():
+                self.context_tokens = record.tokens
             case TurnStart():
                 self.turn, self.step, self.in_turn, self.in_step = record.turn, 0, True, False
                 self.reason, self.reply, self.answer = None, None, ""

@@ -120,6 +120,20 @@ class HistoryEdited(Record, frozen=True):
     splices: tuple[Splice, ...]
 
 
+class CompactionStarted(Record, frozen=True):
+    TYPE = "compaction/start"
+    trigger: str  # "pressure", "overflow" or "command"
+    tokens: int
+
+
+class CompactionEnded(Record, frozen=True):
+    """Follows the `history/edit`, if the compaction made one."""
+
+    TYPE = "compaction/end"
+    tokens: int
+    messages: int
+
+
 class Rewound(Record, frozen=True):
     """The session goes back to how it was before the event `seq`. The next events do the work."""
 
