@@ -96,7 +96,9 @@ def skills(ctx: Context, home: Home, tools: Tools, prompt: SystemPrompt, config:
         commands.update((it.name, _command(it)) for it in scan(agent).values() if it.for_user)
 
     @ctx.on(agent_pre_step)
-    async def expand(next: Next[Input, Input | Stop], messages: Input, agent: Agent) -> Input | Stop:
+    async def expand(
+        next: Next[Input, Input | Stop], messages: Input, agent: Agent
+    ) -> Input | Stop:
         """Here and not in the command, so that `/NAME` works in a headless task too."""
         for text in [it.text for it in messages if it.source == "user"]:
             if text.startswith("/"):
