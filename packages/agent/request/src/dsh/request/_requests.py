@@ -89,13 +89,7 @@ class Requests:
 
     def _header(self, agent: Agent, choice: ModelChoice) -> RequestHeader:
         now = RequestHeader(choice, self._prompt.assemble(agent), self._tools.schemas(agent.ctx))
-        if logged := agent.session.latest(RequestHeader):
-            differences = (
-                ("model", logged.choice != now.choice),
-                ("prompt", logged.system != now.system),
-                ("tools", logged.tools != now.tools),
-            )
-            if not (changed := tuple(name for name, differs in differences if differs)):
-                return logged
-            now = replace(now, changed=changed)
+        logged = agent.session.latest(RequestHeader)
+        if logged and not (now := now.after(logged)).changed:
+            return logged
         return agent.session.append(now).data

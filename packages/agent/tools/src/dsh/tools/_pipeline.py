@@ -24,7 +24,8 @@ async def run_pipeline(call: ToolCall, tree: Tree) -> ToolResult:
             call = await ctx.waterfall(tools_pre_execute, _allow, call)
         _check_guards(call, tree)  # one may have failed while a person was asked
     except Exception as error:
-        return _failure(call, error, "the call was denied, because a policy failed: ")
+        denial = _failure(call, error, "the call was denied, because a policy failed: ")
+        return ToolResult(denial.content, is_error=True, meta={"denied": True})
     if not call.tool.read_only:
         await call.agent.session.sync()
     with working_in(call.workplace):

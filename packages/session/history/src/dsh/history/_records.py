@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from dsh.llm import (
     AssistantMessage,
     Finish,
@@ -157,6 +159,15 @@ class RequestHeader(Record, frozen=True):
     system: str
     tools: tuple[ToolSchema, ...]
     changed: tuple[Literal["model", "prompt", "tools"], ...] = ()
+
+    def after(self, earlier: "RequestHeader") -> "RequestHeader":
+        """This header, saying how it differs from that one."""
+        differences = (
+            ("model", earlier.choice != self.choice),
+            ("prompt", earlier.system != self.system),
+            ("tools", earlier.tools != self.tools),
+        )
+        return replace(self, changed=tuple(name for name, differs in differences if differs))
 
 
 class RequestSent(Record, frozen=True):

@@ -2,7 +2,7 @@
 
 from dsh.core import Context, Live, plugin
 
-from ._records import FORMAT, Event, Header, Notice, Record, Title
+from ._records import FORMAT, Event, Header, Notice, Record, Title, encode_line
 from ._session import Projection, Session, read_header
 from ._sessions import Sessions, session_deleted, session_event
 from ._store import Journal, SessionStore, Stored
@@ -20,6 +20,7 @@ __all__ = [
     "Sessions",
     "Stored",
     "Title",
+    "encode_line",
     "read_header",
     "session",
     "session_deleted",

@@ -36,6 +36,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", ta
     delegation_depth: int = 0
     forked_from: str | None = None
     seed_length: int = 0  # how many events came from that session
+    profile: str | None = None  # the one that it began under
 
 
 class Notice(Record, frozen=True):

@@ -4,8 +4,9 @@ import os
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
-from dsh.core import ConfigError, Context, Live, event, nearest, service
+from dsh.core import ConfigError, Context, DshError, Host, Live, event, nearest, service
 
 from ._records import FORMAT, Event, Header, Record, encode_line
 from ._session import Session, read_header
@@ -45,6 +46,7 @@ class Sessions:
         session_id: str | None = None,
         parent: Header | None = None,
         fork: tuple[Session, int] | None = None,
+        created_at: float | None = None,
     ) -> Session:
         """A new session. `fork` starts it with another's events, up to a position."""
         if session_id is not None and not _ID.fullmatch(session_id):
@@ -56,12 +58,13 @@ class Sessions:
         header = Header(
             FORMAT,
             session_id or os.urandom(8).hex(),
-            time.time_ns() // 1_000_000,
+            created_at or time.time_ns() // 1_000_000,
             cwd,
             parent_session=parent.id if parent else None,
             delegation_depth=parent.delegation_depth + 1 if parent else 0,
             forked_from=fork[0].id if fork else None,
             seed_length=fork[1] if fork else 0,
+            profile=fork[0].header.profile if fork else self._ctx.require(Host).profile,
         )
         journal = self.store.create(header)
         session = Session(header, journal, self._announce)
@@ -113,9 +116,30 @@ class Sessions:
                 return stored.id
         raise ConfigError(f"there is no session in {cwd} to continue. Leave out --continue.")
 
-    async def delete(self, session_id: str) -> None:
-        self.store.delete(session_id)
-        await self._ctx.parallel(session_deleted, session_id)
+    async def delete(self, *session_ids: str) -> list[str]:
+        """Delete them and their subagents' sessions, and give the ids; if one is in use, none."""
+        doomed = {member: None for it in session_ids for member in (*self._descendants(it), it)}
+        for member in doomed:
+            self.store.open(member, write=True).close()
+        for member in doomed:
+            self.store.delete(member)
+            await self._ctx.parallel(session_deleted, member)
+        return list(doomed)
+
+    def _descendants(self, session_id: str) -> list[str]:
+        """The ids of the sessions that it delegated to, and theirs."""
+        own = read_header(self.store.header_line(session_id), session_id)
+        children: dict[str | None, list[str]] = {}
+        for stored in self.store.list():
+            if own and stored.modified * 1000 < own.created_at - 2000:  # file times may be coarse
+                break
+            with suppress(DshError, FileNotFoundError):  # of a newer format, or just deleted
+                header = read_header(self.store.header_line(stored.id), stored.id)
+                children.setdefault(header and header.parent_session, []).append(stored.id)
+        family = [session_id]
+        for member in family:
+            family += children.pop(member, ())
+        return family[1:]
 
     def _exists(self, session_id: str) -> bool:
         try:
