@@ -87,6 +87,9 @@
     # What the log makes possible
     - id: session-index
     - id: rewind
+    - id: log-commands
+    - {id: session-title-llm, disabled: true}
+    - {id: tool-session-query, disabled: true}
 
     # Live plugins
     - id: hmr

@@ -3,7 +3,7 @@
 Steps are numbered from 1 through the whole session.
 """
 
-from ._export import FORMATS, Format, export, fenced
+from ._export import FORMATS, Format, export, fenced, plain
 from ._fork import fork
 from ._requests import Sent, history_before, request_at, sent_requests
 from ._trajectory import Attempt, CallTrace, Step, Trajectory, Turn
@@ -21,6 +21,7 @@ __all__ = [
     "fenced",
     "fork",
     "history_before",
+    "plain",
     "request_at",
     "sent_requests",
 ]

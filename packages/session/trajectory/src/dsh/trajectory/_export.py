@@ -33,16 +33,17 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip(chr(10))}\n{fence}"
 
 
-def _inline(text: str) -> str:
+def plain(text: str) -> str:
+    """One line of Markdown that shows `text` as it is."""
     return re.sub(r"([\\`*_\[\]<>&#|~!])", r"\\\1", " ".join(text.split()))
 
 
 def _markdown(session: Session) -> Iterator[str]:
     trajectory, header = session.project(Trajectory), session.header
     began = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(header.created_at / 1000))
-    yield f"# {_inline(title_of(session) or session.id)}"
+    yield f"# {plain(title_of(session) or session.id)}"
     yield (
-        f"Session {_inline(session.id)} in {_inline(header.cwd)}, begun {began}. "
+        f"Session {plain(session.id)} in {plain(header.cwd)}, begun {began}. "
         f"Steps: {len(trajectory.steps):,}. Tokens: {trajectory.usage.total_tokens:,}."
     )
     for turn in trajectory.turns:
@@ -50,12 +51,12 @@ def _markdown(session: Session) -> Iterator[str]:
         for number in turn.steps:
             yield from _step(trajectory.step(number))
         if turn.reason and turn.reason.kind != "completed":
-            yield f"The turn ended: {turn.reason.kind}. {_inline(turn.reason.message)}".rstrip()
+            yield f"The turn ended: {turn.reason.kind}. {plain(turn.reason.message)}".rstrip()
 
 
 def _step(step: Step) -> Iterator[str]:
     for message in step.inputs:
-        yield "### User" if message.source == "user" else f"### Context: {_inline(message.source)}"
+        yield "### User" if message.source == "user" else f"### Context: {plain(message.source)}"
         yield fenced(_content(message.content), "text")
     if step.reply:
         yield f"### Assistant, step {step.number}"
@@ -77,7 +78,7 @@ def _prose(text: str) -> str:
 
 
 def _call(call: CallTrace) -> Iterator[str]:
-    yield f"#### {_inline(call.name)}{' (failed)' if call.result and call.result.is_error else ''}"
+    yield f"#### {plain(call.name)}{' (failed)' if call.result and call.result.is_error else ''}"
     yield fenced(call.arguments, "json")
     if call.result:
         yield fenced(_content(call.result.content), "text")

@@ -1,0 +1,102 @@
+"""What a replay takes from the log."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from dsh.agent import Queued
+from dsh.approval import ApprovalAsked, ApprovalDecided
+from dsh.history import Entry, History, HistoryEdited, ModelSelected, ToolCalled, ToolReturned
+from dsh.llm import Json, UserMessage
+from dsh.session import Event, Record, Session
+from dsh.trajectory import Step, Trajectory
+from dsh.workplace import PermissionSet
+
+# What the loop and the pipeline write. All else is the state of some plugin.
+_REMADE = (
+    *("turn/", "step/", "user/", "assistant/", "request/", "tool/", "inbox/", "history/"),
+    *("approval/asked", "approval/decided", "notice"),
+)
+
+
+class Recording:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.trajectory = session.project(Trajectory)
+        self._queued = {event.data.message.id: event.seq for event in session.read(Queued)}
+        self._history, self._history_read = History(), 0
+
+    def span(self, step: Step) -> tuple[int, int]:
+        """From its start to that of the next step."""
+        later = self.trajectory.steps[step.number : step.number + 1]
+        stop = self.session.position(later[0].seq) if later else len(self.session)
+        return self.session.position(step.seq), stop
+
+    def outside_input(self, step: Step) -> list[UserMessage]:
+        """Its messages that came through the inbox, but for plugins' objections to stopping."""
+        before = self.trajectory.steps[step.number - 2] if step.number > 1 else None
+        stopped = before and before.turn == step.turn and not before.calls and before.end_seq
+        return [
+            message
+            for message in step.inputs
+            if (seq := self._queued.get(message.id)) is not None
+            and (message.source == "user" or not stopped or seq < stopped)
+        ]
+
+    def state(self, start: int, stop: int) -> Iterator[Record]:
+        """The records of plugins between two positions."""
+        for position in range(start, stop):
+            if not self.session.types[position].startswith(_REMADE):
+                for event in self.session.raw(position, position + 1):
+                    data: Json = event.data
+                    if type(data) is dict:
+                        yield _record_class(event.type, tuple(data))(*data.values())
+
+    def state_from_call(self, step: Step, call_id: str) -> Iterator[Record]:
+        """What the tool logged, such as a todo list."""
+        start, stop = self.span(step)
+        seqs = [
+            event.seq
+            for event in self.session.read(ToolCalled, ToolReturned, start=start, stop=stop)
+            if call_id
+            == (it.call_id if isinstance(it := event.data, ToolCalled) else it.message.call_id)
+        ]
+        return self.state(*map(self.session.position, seqs)) if len(seqs) == 2 else iter(())
+
+    def settings(self, step: Step) -> list[Record]:
+        """What the user chose while it ran."""
+        start, stop = self.span(step)
+        events = self.session.read(ModelSelected, PermissionSet, start=start, stop=stop)
+        return [event.data for event in events]
+
+    def decision(self, step: Step, call_id: str) -> ApprovalDecided | None:
+        start, stop = self.span(step)
+        asked = self.session.read(ApprovalAsked, start=start, stop=stop)
+        ids = {event.data.id for event in asked if event.data.call_id == call_id}
+        decided = self.session.read(ApprovalDecided, start=start, stop=stop)
+        return next((event.data for event in decided if event.data.id in ids), None)
+
+    def edited_history(self, step: Step) -> tuple[Entry, ...] | None:
+        """The messages of its request, if the history was edited since the request before."""
+        start, stop = self.span(step)
+        types = self.session.types[start:stop]
+        asked = start + types.index("assistant/message") if step.reply else stop
+        edited = False
+        event: Event[Any]
+        for event in self.session.read(*History.READS, start=self._history_read, stop=asked):
+            edited |= isinstance(event.data, HistoryEdited)
+            self._history.apply(event)
+        self._history_read = asked
+        messages = self._history.messages
+        return tuple(map(Entry, range(len(messages)), messages)) if edited else None
+
+
+@cache
+def _record_class(kind: str, keys: tuple[str, ...]) -> Any:
+    """A record that is stored as that event was. Its plugin reads it back as its own class."""
+    names = {f"field{at}": key for at, key in enumerate(keys)}
+    return msgspec.defstruct(
+        "Copied", names, bases=(Record,), namespace={"TYPE": kind}, rename=names, frozen=True
+    )
