@@ -124,6 +124,32 @@ class Harness:
         own = next(it for it in results if it.message.call_id == call.id)
         return ToolResult(own.message.content, own.message.is_error, own.meta)
 
+    async def replay(
+        self,
+        log: str | Path,
+        *plugins: Plugin | Row | str,
+        patch: Patch = (),
+        profile: str | None = None,
+        live: Sequence[str] = (),
+    ) -> int:
+        """Play a recorded session with `plugins` mounted, and fail at the first difference.
+
+        `live` names read-only tools to really run, in the test's workspace. Gives the steps played.
+        """
+        from dsh.replay import read_log, replay
+
+        played = await replay(
+            read_log(Path(log)),
+            profile=profile,
+            patches=[self.user.write_patch(patch, "replay.yml")] if patch else [],
+            rows=[_row(it) for it in plugins],
+            live=live,
+            workspace=self.user.workspace,
+        )
+        if played.difference:
+            raise AssertionError(str(played.difference))
+        return played.steps
+
     def events(self, *types: str) -> list[Json]:
         """The events of those types, or all, in the agent's log, as plain data."""
         found: Sequence[Json] = [json.loads(line) for line in self.agent.session.lines()]

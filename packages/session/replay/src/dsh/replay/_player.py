@@ -160,9 +160,7 @@ class Player:
             return Reply(AssistantMessage((Text("No model answers in a replay."),)))
         step, now = self._step, self._now
         if step.header is not None:
-            self._check(
-                headers(self._recording.trajectory.headers[step.header], now.headers[-1])
-            )
+            self._check(headers(self._recording.trajectory.headers[step.header], now.headers[-1]))
         self._check(inputs(step, now.steps[-1], self._live))
         if self._difference or step.reply is None:
             self._agent.cancel()

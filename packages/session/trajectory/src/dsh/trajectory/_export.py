@@ -5,12 +5,10 @@ import time
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-import msgspec
-
 from dsh.core import printable
 from dsh.history import title_of
 from dsh.llm import Image, Part, Text
-from dsh.session import Session
+from dsh.session import Session, encode_line
 
 from ._trajectory import CallTrace, Step, Trajectory
 
@@ -21,7 +19,7 @@ FORMATS: dict[Format, str] = dict(zip(get_args(Format), (".md", ".jsonl"), stric
 def export(session: Session, format: Format) -> Iterator[bytes]:
     """The document, in pieces. JSONL is the log itself, without its damaged lines."""
     if format == "jsonl":
-        yield msgspec.json.encode(session.header) + b"\n"
+        yield encode_line(session.header)[0] if 1 in session.damaged else session.journal.line(0)
         yield from session.lines()
     else:
         yield from (f"{printable(block)}\n\n".encode() for block in _markdown(session) if block)
