@@ -1,7 +1,6 @@
 """Finds what commands and the user have changed. Servers rely on their client to watch files."""
 
 import os
-import time
 from itertools import pairwise
 
 from dsh.core import DshError
@@ -10,6 +9,7 @@ from dsh.subprocess import Command, Subprocess
 
 CREATED, CHANGED, DELETED = 1, 2, 3
 _SKIPPED = ("(", "-name", ".?*", "-o", "-name", "node_modules", "-o", "-name", "target", ")")
+_DATED = 'date -u "+%Y-%m-%d %H:%M:%S UTC" && exec "$@"'
 _MAX_COMPARED = 100
 
 
@@ -19,31 +19,21 @@ class Changes:
         self._names = [word for it in extensions for word in ("-o", "-name", f"*{it}")][1:]
         self._known: set[str] | None = None
         self._told: dict[str, Stat | None] = {}
-        self._looked = time.time()
+        self._looked: str | None = None  # by that world's clock, to the second
 
     async def since_last(self, fs: FileSystem, subprocess: Subprocess) -> dict[str, int]:
         """By `find`, which works in every world. It names a recently changed file twice."""
-        now = time.time()
-        minutes = int(now - self._looked) // 60 + 2
-        wanted = (
-            "-type",
-            "f",
-            "(",
-            *self._names,
-            ")",
-            "-print0",
-            "-cmin",
-            f"-{minutes}",
-            "-print0",
-        )
-        argv = ["find", ".", *_SKIPPED, "-prune", "-o", *wanted]
+        again = ("-newerct", self._looked, "-print0") if self._looked else ()
+        wanted = ("-type", "f", "(", *self._names, ")", "-print0", *again)
+        argv = ["sh", "-c", _DATED, "sh", "find", ".", *_SKIPPED, "-prune", "-o", *wanted]
         try:
-            listing = (await subprocess.run(Command(argv, self._root, sandboxed=False))).stdout
+            output = (await subprocess.run(Command(argv, self._root, sandboxed=False))).stdout
         except DshError:
             return {}
-        names = os.fsdecode(listing).split("\0")[:-1]
-        found = set(names)
-        known, self._known, self._looked = self._known, found, now
+        self._looked, _, listing = os.fsdecode(output).partition("\n")
+        names = listing.split("\0")[:-1]
+        known, found = self._known, set(names)
+        self._known = found
         recent = [name for name, following in pairwise(names) if name == following]
         told = self._told
         if len(recent) <= _MAX_COMPARED:
