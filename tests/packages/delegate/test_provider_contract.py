@@ -209,6 +209,14 @@ async def test_a_failing_model_is_reported(provider, model):
     assert "no such thing" in finished.reason.message
 
 
+@pytest.mark.parametrize("provider", ["spawn", "acp", "dsh"], indirect=True)
+async def test_depth_is_bounded_across_processes(provider, model):
+    model.script = ["Done."]
+    await provider.do("Go.")
+    assert b"You are a subagent" in model.last.body
+    assert not {"subagent", "workflow"} & set(model.last.tools)
+
+
 @programs
 async def test_a_dying_program_is_reported(provider, model, user):
     model.script = [Reply(hold=(hold := Hold()))]

@@ -148,6 +148,13 @@ async def test_the_user_lists_and_stops_children(harness, model):
     assert "[aborted] Count." in await run("/agents", harness.agent, None)
 
 
+async def test_a_child_that_the_user_has_opened_is_not_taken_over(harness, model):
+    model.script = ["Done."]
+    child = (await harness.call("subagent", prompt="a", run_in_background=False)).meta["subagent"]
+    await harness.get(Agents).resume(child)
+    assert "open" in (await harness.call("send_message", agent_id=child, message="b")).text
+
+
 async def test_closing_the_parent_closes_its_children(harness, model, user):
     hold = Hold()
     model.script = lambda _: Reply(hold=hold)

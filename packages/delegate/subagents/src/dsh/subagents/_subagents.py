@@ -9,6 +9,7 @@ from dsh.agent import Agent, Agents, Dropped, Outcome
 from dsh.core import Context, DshError, Registry, nearest, service
 from dsh.history import AssistantSaid, Reason
 from dsh.jobs import Jobs
+from dsh.session import Title
 
 from ._records import SubagentFinished, SubagentStarted, children_of
 from ._run import FROM_PARENT, SOURCE, Run
@@ -58,6 +59,7 @@ class Subagents:
 
         def prepare(agent: Agent) -> None:
             agent.loop = provider.loop
+            agent.session.append(Title(description))
             if waiting := tuple(agent.inbox.pending):  # a fork's copy of its parent's inbox
                 agent.session.append(Dropped(waiting))
 
@@ -82,6 +84,8 @@ class Subagents:
                     run.agent.steer(message, source=FROM_PARENT)
                     return run
                 await run.job.ended.wait()
+            if started.id in self._agents.live:
+                raise DshError(f"the user has subagent {started.id} open. Start another.")
             provider = self._provider(parent, started.provider)
             folder = await self._folder(parent, started)
 

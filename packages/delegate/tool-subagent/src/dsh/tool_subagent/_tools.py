@@ -106,14 +106,17 @@ def tool_subagent(
         return "Reported."
 
     def equip(agent: Agent) -> None:
-        model = agent  # whose tools it must have
-        while model.parent and model.session.header.forked_from:
-            model = model.parent
-        if model.parent:
+        source = agent  # of the history that it started with
+        while source.parent and source.session.header.forked_from:
+            source = source.parent
+        if source.parent:
+            tools.register(ctx.within(agent.ctx), parallel=True)(report)
+        if at_limit(source):
             own = ctx.within(agent.ctx)
-            tools.register(own, parallel=True)(report)
-            if model.session.header.delegation_depth >= subagents.max_depth:
-                tools.restrict(own, "no delegation", lambda tool: tool.name not in _PARENT_ONLY)
+            tools.restrict(own, "no delegation", lambda tool: tool.name not in _PARENT_ONLY)
+
+    def at_limit(agent: Agent) -> bool:
+        return agent.session.header.delegation_depth >= subagents.max_depth
 
     @ctx.on(agent_created)
     async def equip_new(agent: Agent) -> None:
@@ -125,14 +128,12 @@ def tool_subagent(
     def role(agent: Agent) -> str | None:
         if agent.parent and agent.session.header.forked_from:
             return f'{_ROLE} To tell it something earlier, use send_message with the id "parent".'
-        return agent.parent and _ROLE
+        return agent.session.header.parent_session and _ROLE
 
     def others(agent: Agent) -> str | None:
-        known = subagents.providers(agent.ctx).items()
+        known = () if at_limit(agent) else subagents.providers(agent.ctx).items()
         listed = "; ".join(f"{name}: {it.description}" for name, it in known if it.description)
-        return (
-            f"Values for a subagent's provider. {listed}" if listed and not agent.parent else None
-        )
+        return listed and f"Values for a subagent's provider. {listed}"
 
     prompt.fact(ctx, "subagent", role)
     prompt.fact(ctx, "subagent providers", others)
