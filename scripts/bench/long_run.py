@@ -135,9 +135,9 @@ def main() -> int:
         }
         for name, value in rows.items():
             print(f"{name:34}{value}")
-        print(
-            *[line for line in shown.stdout.splitlines() if "cache" in line.lower()][:3], sep="\n"
-        )
+        lines = shown.stdout.splitlines()
+        totals = (line for line in lines if line.startswith(("Cache hits", "Prefix breaks")))
+        print("dsh session show:", "; ".join(totals))
         faults = (result.code, model.refusals, verified.code, script.breaks != edits.total())
         return int(any(faults))
 

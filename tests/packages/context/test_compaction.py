@@ -181,7 +181,9 @@ async def test_a_prompt_that_fills_the_window_is_not_compacted_at_every_step(har
     assert not summaries
 
 
-@pytest.mark.parametrize("bad", [call("fill", n=0), Reply(reasoning="hm"), Failure(503)])
+@pytest.mark.parametrize(
+    "bad", [call("fill", n=0), Reply(reasoning="hm"), Failure(503), Failure(400)]
+)
 async def test_a_bad_summary_is_asked_for_again(harness, model, bad):
     tries = iter([bad, "GOOD"])
     steps, _ = scripted(model, ["One.", "Two."], lambda _: next(tries))

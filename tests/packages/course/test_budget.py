@@ -95,8 +95,9 @@ def test_a_stopped_run_resumes(cli, model):
         [Call("get_goal", "{broken")],
         [call("get_goal"), call("job_list")],
         [call("job_output", job_id="bash-9")],
+        [call("bash", command="seq 15000")],
     ],
-    ids=["same", "unknown", "malformed", "cycle", "no job"],
+    ids=["same", "unknown", "malformed", "cycle", "no job", "spilled"],
 )
 async def test_repeats_get_reminders_and_then_a_stop(harness, model, cycle):
     model.script = cycle * 30

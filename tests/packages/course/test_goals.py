@@ -132,3 +132,13 @@ async def test_a_bad_time_is_explained(harness, when):
     assert result.is_error
     assert "Traceback" not in result.text
     assert not harness.events("schedule/change")
+
+
+def test_a_mode_without_the_goal_tools_needs_a_check(cli, model):
+    refused = cli.headless("--preset", "minimal", "--goal", "Make done.txt")
+    assert refused.code == 2
+    assert "a goal needs a check" in refused.stderr
+    model.script = ["Done.", call("bash", command="touch done.txt"), "Done now."]
+    flags = ("--preset", "minimal", "--goal", "Make done.txt", "--goal-check", "test -e done.txt")
+    assert cli.headless(*flags).stdout == "Done now.\n"
+    assert b"update_goal" not in model.last.body

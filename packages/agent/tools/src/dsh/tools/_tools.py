@@ -99,6 +99,11 @@ class Tools:
 
         return ctx.scope.view((self, "offered", ignoring), build)
 
+    def usable(self, ctx: Context, name: str) -> bool:
+        """Whether the model can call that tool, itself or from a script."""
+        offered = self.offered(ctx)
+        return name in offered or ("run_code" in offered and name in self.all(ctx))
+
     def schemas(self, ctx: Context) -> tuple[ToolSchema, ...]:
         return ctx.scope.view(
             (self, "schemas"), lambda _: tuple(tool.schema for tool in self.offered(ctx).values())

@@ -71,8 +71,7 @@ def skills(ctx: Context, home: Home, tools: Tools, prompt: SystemPrompt, config:
         return found
 
     def tell(agent: Agent) -> str | None:
-        offered = tools.offered(agent.ctx)
-        if "skill" not in offered and "run_code" not in offered:
+        if not tools.usable(agent.ctx, "skill"):
             return None
         if (known := state(agent)).due(agent):
             scan(agent)

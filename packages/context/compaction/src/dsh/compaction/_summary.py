@@ -1,7 +1,6 @@
 """Asks the model for a summary of the start of a conversation, however long that is."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import count
 
 from msgspec.structs import replace
@@ -46,10 +45,13 @@ class Summariser:
         if header and room >= self._length:
             # With the steps' own prompt and tools, the provider's cache pays for nearly all of it.
             asked = [*messages, UserMessage((Text(self._ask),))]
-            with suppress(_TooLong):
-                request = Request(self._agent.model, header.system, asked, header.tools)
+            request = Request(self._agent.model, header.system, asked, header.tools)
+            try:
                 if summary := await self._answer(request, room):
                     return summary
+            except ModelError as error:  # plain text is the way out of a history that is refused
+                if error.kind not in ("overflow", "invalid"):
+                    raise
         return await self._in_pieces(_transcript(messages).encode())
 
     async def _in_pieces(self, rest: bytes) -> str:
@@ -62,10 +64,10 @@ class Summariser:
             request = Request(self._agent.model, _SYSTEM, [UserMessage((Text(text),))])
             try:
                 answer = await self._answer(request, room)
-            except _TooLong:  # the window is smaller than is known
-                room = max(room // 2, 512)
-                if (size := min(size, len(rest)) // 2) < _SMALLEST_PIECE:
-                    raise DshError("the model refuses even a short text as too long.") from None
+            except ModelError as error:  # the window may be smaller than is known
+                size, room = min(size, len(rest)) // 2, max(room // 2, 512)
+                if error.kind != "overflow" or size < _SMALLEST_PIECE:
+                    raise
                 continue
             if answer:
                 summary, rest, empty = answer, rest[len(piece.encode()) :], 0
@@ -84,7 +86,7 @@ class Summariser:
                 reply = await self._models.stream(agent.ctx, request)
             except ModelError as error:
                 if error.kind == "overflow":
-                    raise _TooLong from None
+                    raise
                 if not await agent.ctx.serial(agent_request_error, agent, error, next(attempts)):
                     raise
             else:
@@ -92,10 +94,6 @@ class Summariser:
                 agent.session.append(SideUsage("compaction", reply.usage, cost))
                 usable = not reply.message.calls and reply.finish != "filtered"
                 return clip_to(reply.message.text.strip(), self._length) if usable else ""
-
-
-class _TooLong(Exception):
-    pass
 
 
 def _transcript(messages: Sequence[Message]) -> str:

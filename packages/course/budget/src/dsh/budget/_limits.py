@@ -63,7 +63,8 @@ class Account:
     def exhausted(self) -> str | None:
         """A sentence that names the limit that has been reached, if any."""
         reached = (f"{name} {most:,.10g}" for name, spent, most in self._lines() if spent >= most)
-        return next((f"the budget is spent: {it} was reached." for it in reached), None)
+        remedy = "To go on, resume the session or set a new /budget."
+        return next((f"the budget is spent: {it} was reached. {remedy}" for it in reached), None)
 
     def _lines(self) -> list[tuple[str, float, float]]:
         limits = self.limits

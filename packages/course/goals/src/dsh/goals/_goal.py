@@ -12,7 +12,7 @@ from dsh.llm import UserMessage
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import ToolCall, ToolError, Tools
 
-from ._keeper import SOURCE, change, describe, failed_check, on_stopping, start
+from ._keeper import SOURCE, can_mark, change, describe, failed_check, on_stopping, start
 
 _USAGE = "[OBJECTIVE | check COMMAND | rounds N | pause | resume | clear]"
 _HOW = (
@@ -73,7 +73,8 @@ def _tell(agent: Agent) -> str | None:
         return None
     if agent.parent or (goal := changed.goal) is None:  # a fork's log starts with its parent's
         return "You have no goal to mark."
-    return f"{describe(goal)}\n{_HOW}" if goal.status == "active" else describe(goal)
+    marking = goal.status == "active" and can_mark(agent)
+    return f"{describe(goal)}\n{_HOW}" if marking else describe(goal)
 
 
 def _status(agent: Agent) -> str:

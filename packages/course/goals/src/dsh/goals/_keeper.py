@@ -10,11 +10,17 @@ from dsh.core import ConfigError, DshError
 from dsh.course import Goal, GoalChanged, goal_of, is_planning
 from dsh.history import TurnStart
 from dsh.llm import Text, ToolMessage, UserMessage
+from dsh.tools import Tools
 
 from ._timetable import Timetable
 
 SOURCE = "goal"
 IDLE_ROUNDS = 10  # in a row, without a tool call
+_ENDLESS = "this work mode has no update_goal, so a goal needs a check. Add --goal-check COMMAND."
+
+
+def can_mark(agent: Agent) -> bool:
+    return agent.ctx.require(Tools).usable(agent.ctx, "update_goal")
 
 
 def start(agent: Agent, objective: str, max_rounds: int, check: str, by_user: bool) -> Goal:
@@ -22,6 +28,8 @@ def start(agent: Agent, objective: str, max_rounds: int, check: str, by_user: bo
         raise ConfigError("a goal needs an objective. Say what is to be achieved.")
     if max_rounds < 1:
         raise ConfigError(f"a goal needs at least 1 round, not {max_rounds}.")
+    if not check.strip() and not can_mark(agent):
+        raise ConfigError(_ENDLESS)
     name = f"goal-{os.urandom(2).hex()}"
     goal = Goal(name, objective.strip(), "active", 1, max_rounds, 0, check.strip(), "", by_user)
     agent.session.append(GoalChanged(goal))
@@ -53,6 +61,8 @@ async def on_stopping(agent: Agent, check_seconds: float) -> UserMessage | Stop 
         return Stop(f"the goal is blocked: {goal.reason}")
     if goal.status != "active" or is_planning(agent.session) or _will_be_woken(agent):
         return None
+    if not goal.check and not can_mark(agent):
+        return _block(agent, goal, _ENDLESS)
     try:
         failure = await failed_check(agent, goal, check_seconds)
     except DshError as error:
@@ -69,11 +79,10 @@ async def on_stopping(agent: Agent, check_seconds: float) -> UserMessage | Stop 
         return _block(agent, goal, f"the model did nothing for {IDLE_ROUNDS} rounds.")
     agent.session.append(GoalChanged(goal := replace(goal, rounds=goal.rounds + 1)))
     agent.notify(f"The goal is still open: round {goal.rounds} of {goal.max_rounds}.")
-    text = (
-        f"The goal is still open (round {goal.rounds} of {goal.max_rounds}). Work on; to wait "
-        "for a job, use job_output. "
-        f"{failure or 'If it is reached, verify that, then mark it complete with update_goal.'}"
-    )
+    waiting = "; to wait for a job, use job_output" if can_mark(agent) else ""
+    advice = failure or "If it is reached, verify that, then mark it complete with update_goal."
+    text = f"The goal is still open (round {goal.rounds} of {goal.max_rounds}). "
+    text += f"Work on{waiting}. {advice}"
     return UserMessage((Text(text),), SOURCE)
 
 

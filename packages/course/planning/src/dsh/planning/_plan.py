@@ -7,7 +7,7 @@ import attrs
 
 from dsh.agent import Agent, agent_created
 from dsh.commands import Commands, Invocation
-from dsh.core import Context, Next, flag, plugin
+from dsh.core import ConfigError, Context, Next, flag, plugin
 from dsh.course import PlanMode, is_planning
 from dsh.history import HistoryEdited
 from dsh.questions import Option, Question, ask
@@ -91,17 +91,22 @@ def plan_mode(
         agent.session.append(PlanMode(False, plan))
         return f"Approved. Carry it out.{note}"
 
+    def switch(agent: Agent, active: bool) -> None:
+        if active and not tools.usable(agent.ctx, "exit_plan_mode"):
+            raise ConfigError("plan mode needs exit_plan_mode. Choose a work mode that has it.")
+        if active != is_planning(agent.session):
+            agent.session.append(PlanMode(active))
+
     @ctx.on(agent_created)
     async def apply_flag(agent: Agent) -> None:
-        if config.start and not agent.parent and not is_planning(agent.session):
-            agent.session.append(PlanMode(True))
+        if config.start and not agent.parent:
+            switch(agent, True)
 
     async def plan(invocation: Invocation) -> str:
         """Turn plan mode on or off, or plan a task."""
         agent, task = invocation.agent, invocation.argument.strip()
         active = task != "off" if task else not is_planning(agent.session)
-        if active != is_planning(agent.session):
-            agent.session.append(PlanMode(active))
+        switch(agent, active)
         if task not in ("", "on", "off"):
             agent.followup(task)
         return (

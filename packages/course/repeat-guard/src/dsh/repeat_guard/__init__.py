@@ -4,6 +4,7 @@ A repeat is a call that has the arguments and the result of a recent one, with n
 them. So a cycle of several calls counts, and running the tests after each new edit does not.
 """
 
+import re
 from collections import Counter, deque
 from weakref import WeakKeyDictionary
 
@@ -57,13 +58,16 @@ def _last_step(agent: Agent) -> list[tuple[Call, ToolMessage]]:
 
 
 def _fingerprint(call: Call, result: ToolMessage) -> int:
+    outcome: object = result.content
+    if "/spill/" in (text := result.text):  # each long output is kept in a file of its own
+        outcome = re.sub(r"/spill/\S+", "", text)
     try:
         given = call.parse()
     except ValueError:
-        return hash((call.name, call.arguments, result.content))
+        return hash((call.name, call.arguments, outcome))
     if len(given) > 1:
         given.pop("description", None)  # words for the user, which change nothing
-    return hash((call.name, _canonical(given), result.content))
+    return hash((call.name, _canonical(given), outcome))
 
 
 def _is_waiting(agent: Agent) -> bool:
