@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from dsh.core import ConfigError, Context, Gate, Scope, Trust, service
-from dsh.history import Reason, close_turn
+from dsh.history import Reason, TurnStart, close_turn
 from dsh.session import FORMAT, Header, Session, Sessions
 from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet
 
 from ._agent import Agent
 from ._events import agent_created
+from ._inbox import Queued
 
 DELEGATOR = "DSH_DELEGATOR"
 Setup = Callable[[Agent], object]
@@ -91,7 +93,8 @@ class Agents:
         def enter(agent: Agent) -> None:
             agent.cwd = folder or workspace_of(agent.cwd)
 
-        found = self._sessions.latest(folder) if resume is None else self._sessions.find(resume)
+        sessions = self._sessions
+        found = sessions.latest(folder, self._is_used) if resume is None else sessions.find(resume)
         return await self.resume(found, setup=enter)
 
     async def close(self) -> None:
@@ -132,6 +135,12 @@ class Agents:
             await ctx.close()
             raise
         return agent
+
+    def _is_used(self, session_id: str) -> bool:
+        """False of a session that a screen has open, and in which nothing has been said yet."""
+        marks = [f'"{kind.TYPE}"'.encode() for kind in (Queued, TurnStart)]
+        with closing(self._sessions.store.open(session_id, write=False)) as journal:
+            return any(mark in line for line in journal.scan() for mark in marks)
 
     def _close_log(self, agent: Agent, resumed: bool) -> None:
         # An unused session would only stand in the way of --continue.

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from dsh.core import ConfigError, Context, DshError, Host, Live, event, nearest, service
@@ -108,11 +108,11 @@ class Sessions:
         hint = nearest(prefix, known[:200]) or " `dsh session list` shows them."
         raise ConfigError(f"there is no session {prefix!r}.{hint}")
 
-    def latest(self, cwd: str) -> str:
-        """The id of the workspace's most recent session that is not a subagent's."""
+    def latest(self, cwd: str, wanted: Callable[[str], bool] = lambda _: True) -> str:
+        """The id of the workspace's most recent `wanted` session that is not a subagent's."""
         for stored in self.store.list(cwd):
             header = read_header(self.store.header_line(stored.id), stored.id)
-            if header is None or header.parent_session is None:
+            if (header is None or header.parent_session is None) and wanted(stored.id):
                 return stored.id
         raise ConfigError(f"there is no session in {cwd} to continue. Leave out --continue.")
 
