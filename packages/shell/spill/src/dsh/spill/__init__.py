@@ -30,6 +30,7 @@ class Capture:
 
     def __init__(self, spills: Spills | None, session_id: str, limit: int = LIMIT) -> None:
         self.size = 0  # bytes not yet taken
+        self.recent = b""  # the end of the stream, taken or not, for screens
         self._spills = spills
         self._session_id = session_id
         self._limit = limit
@@ -41,6 +42,7 @@ class Capture:
         if isinstance(data, str):
             data = data.encode(errors="replace")
         self.size += len(data)
+        self.recent = (self.recent + data[-2000:])[-2000:]
         if self.size <= self._limit:
             self._tail += data
             return
