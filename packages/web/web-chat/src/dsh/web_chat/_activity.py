@@ -1,5 +1,8 @@
 """What stands beside the chat: the goal, the todo list, subagents and jobs."""
 
+import asyncio
+
+from dsh.agent import Agents
 from dsh.core import Context, plugin
 from dsh.course import goal_of, todos_of
 from dsh.jobs import Jobs
@@ -9,6 +12,7 @@ from dsh.web import Form, Logs, Markup, Visit, Web
 from ._files import templates
 
 _LISTED = 30
+_OUTPUT_SECONDS = 1
 
 
 class _Kill(Form, frozen=True):
@@ -17,7 +21,7 @@ class _Kill(Form, frozen=True):
 
 
 @plugin
-def web_activity(ctx: Context, web: Web, logs: Logs) -> None:
+def web_activity(ctx: Context, web: Web, logs: Logs, agents: Agents) -> None:
     """Panels for a session's goal, todo list, subagents and jobs."""
 
     @web.panel(ctx, "Goal")
@@ -43,6 +47,16 @@ def web_activity(ctx: Context, web: Web, logs: Logs) -> None:
             [it for it in registry.of(agent) if it.kind != "subagent"] if agent and registry else []
         )
         return templates.draw("jobs.html", visit, jobs=own[-_LISTED:]) if own else None
+
+    async def show_output() -> None:
+        while True:
+            await asyncio.sleep(_OUTPUT_SECONDS)
+            registry = ctx.get(Jobs)
+            for agent in agents.live.values():
+                if registry and registry.running(agent):
+                    web.changed(agent.id)
+
+    ctx.spawn(show_output())
 
     @web.action(ctx, "job.kill")
     async def kill(form: _Kill) -> None:

@@ -1,6 +1,7 @@
 """The message box: messages, commands, attachments and the pickers beside it."""
 
 import re
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -13,7 +14,7 @@ from dsh.course import is_planning
 from dsh.history import Progress
 from dsh.llm import Effort, Image, Models, Part, Text
 from dsh.presets import STANDARD, Presets, PresetSelected
-from dsh.screen import logged_status, status_of
+from dsh.screen import logged_status, provider_options, status_of
 from dsh.session import Session
 from dsh.trajectory import fenced
 from dsh.web import Download, Form, Logs, Markup, Reply, Visit, Web
@@ -107,10 +108,11 @@ class Composer:
         )
 
     def _choices(self, ctx: Context) -> dict[str, list[str]]:
-        models, presets = ctx.get(Models), ctx.get(Presets)
-        providers = models.providers(ctx).items() if models else ()
+        presets, providers = ctx.get(Presets), []
+        with suppress(DshError):  # the message box must be there whatever else is broken
+            providers = [it for it in provider_options(ctx) if it.has_key]
         return {
-            "models": [f"{name}/{model}" for name, it in providers for model in it.models],
+            "models": [f"{it.name}/{model}" for it in providers for model in it.models],
             "efforts": list(get_args(Effort)),
             "permissions": list(PERMISSIONS),
             "presets": [it.id for it in presets.list()] if presets else [],

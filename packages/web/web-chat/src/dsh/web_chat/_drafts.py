@@ -5,6 +5,7 @@ deletes its log.
 """
 
 import asyncio
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,6 +15,7 @@ from dsh.session import Sessions
 from dsh.web import Form, Reply, Web
 
 _SWEEP_SECONDS = 30
+_RETRY_SECONDS = 3
 _PATIENCE = 0.5  # a plugin may ask for approval as an agent starts, and the page must show that
 
 
@@ -24,6 +26,7 @@ class _Open(Form, frozen=True):
 class _Draft:
     def __init__(self, agents: Agents, cwd: str) -> None:
         self.agent: Agent | None = None
+        self._made = time.monotonic()
         self.started = asyncio.create_task(agents.create(cwd, setup=self._take))
 
     def _take(self, agent: Agent) -> None:
@@ -31,8 +34,11 @@ class _Draft:
 
     @property
     def spent(self) -> bool:
-        agent = self.agent
-        return self.started.done() and (agent is None or agent.ctx.closed or is_used(agent))
+        if not self.started.done():
+            return False
+        if self.started.exception():  # each try redraws the page, which must not try again
+            return time.monotonic() - self._made > _RETRY_SECONDS
+        return (agent := self.started.result()).ctx.closed or is_used(agent)
 
 
 def is_used(agent: Agent) -> bool:
@@ -84,7 +90,7 @@ class Drafts:
                 agent = draft.agent
                 if self._drafts[cwd] is not draft or not draft.started.done():
                     continue
-                if draft.spent or not agent:
+                if draft.spent or not agent or agent.ctx.closed:
                     del self._drafts[cwd]
                 elif not self._web.is_watched(agent.id):
                     del self._drafts[cwd]

@@ -24,6 +24,7 @@ class Listing:
         self._web = web
         self._index = index
         self._read_at = 0.0
+        self._visited: set[str] = set()
 
         @ctx.on(agent_status)
         def moved() -> None:
@@ -40,8 +41,11 @@ class Listing:
 
         ctx.spawn(self._follow())
 
-    def want(self) -> None:
-        """A tab shows the listing, so it should not be old."""
+    def want(self, session_id: str | None) -> None:
+        """A tab shows the listing, so it should not be old, nor lack the tab's own session."""
+        if session_id and session_id not in self._visited:
+            self._visited.add(session_id)
+            self.stale.set()
         if time.monotonic() - self._read_at > _POLL_SECONDS + 1:
             self.stale.set()
 

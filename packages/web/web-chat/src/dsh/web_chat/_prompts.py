@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from dsh.agent import Agent
-from dsh.approval import ApprovalRequest, Decision, approval_request
-from dsh.core import Context, DshError, plugin, service
+from dsh.approval import UNAVAILABLE, ApprovalRequest, Decision, approval_request
+from dsh.core import Context, DshError, Tree, plugin, service
 from dsh.questions import Answer, Question, question_asked
 from dsh.web import Form, Markup, Visit, Web
 
@@ -48,11 +48,11 @@ class Prompts:
         return frozenset(it.agent.root.id for it in self._open.values() if it.agent)
 
     async def approve(self, request: ApprovalRequest) -> Decision:
-        return await self._wait(request.agent, request, (), "")
+        return await self._wait(request.agent, request, (), "") or Decision(UNAVAILABLE)
 
     async def ask(
         self, agent: Agent, questions: Sequence[Question], document: str
-    ) -> Sequence[Answer]:
+    ) -> Sequence[Answer] | None:
         return await self._wait(agent, None, questions, document)
 
     async def decide(self, form: _Decide) -> None:
@@ -91,6 +91,14 @@ class Prompts:
             return None
         return templates.draw("prompt.html", visit, prompt=own[0], more=len(own) - 1)
 
+    async def abandon_unless_reloaded(self, tree: Tree) -> None:
+        """With no next version to show them, the open prompts would wait for ever."""
+        await tree.settled()
+        if (successor := tree.ctx.get(Prompts)) is None or successor._open is not self._open:
+            for prompt in self._open.values():
+                if not prompt.answer.done():
+                    prompt.answer.set_result(None)
+
     def _find(self, prompt_id: str) -> _Prompt:
         if (prompt := self._open.get(prompt_id)) is None or prompt.answer.done():
             raise DshError("that has been answered already, or its turn has ended.")
@@ -114,7 +122,7 @@ class Prompts:
 
 
 @plugin
-def web_prompts(ctx: Context, web: Web) -> Prompts:
+def web_prompts(ctx: Context, web: Web, tree: Tree) -> Iterator[Prompts]:
     """Shows approvals, questions and plan reviews in the browser."""
     prompts = Prompts(ctx, web)
     ctx.on(approval_request)(prompts.approve)
@@ -130,4 +138,5 @@ def web_prompts(ctx: Context, web: Web) -> Prompts:
     def of_process(visit: Visit) -> Markup | None:
         return prompts.draw(visit, None)
 
-    return prompts
+    yield prompts
+    tree.ctx.spawn(prompts.abandon_unless_reloaded(tree))

@@ -44,7 +44,7 @@ def web_sessions(
     def sidebar(visit: Visit) -> Markup:
         for topic in ("listing", "agents", "prompts"):
             visit.watch(topic)
-        listing.want()
+        listing.want(visit.params.get("session"))
         query, prompts = visit.url.query.get("find", "").strip(), ctx.get(Prompts)
         return templates.draw(
             "sidebar.html",
@@ -76,7 +76,6 @@ def web_sessions(
         if form.seq is not None:
             step = source.types[: source.position(form.seq) + 1].count(StepStart.TYPE)
         copy = fork(sessions, source, step)
-        listing.stale.set()
         return Reply(go=f"/s/{copy}", toast="Forked. This is the copy.")
 
     @web.action(ctx, "session.export")

@@ -108,7 +108,7 @@ class Transcript:
             output = self._streams.output(session.id, call.id)
             return self._visit.part(
                 f"call-{seq}-{index}",
-                lambda: self._card(seq, call, began, result, output),
+                lambda: self._card(seq, index, call, began, result, output),
                 (session.id, began is None, result is None, output, self.agent is None),
             )
 
@@ -141,6 +141,7 @@ class Transcript:
     def _card(
         self,
         seq: int,
+        index: int,
         call: Call,
         began: ToolCalled | None,
         result: ToolReturned | None,
@@ -155,7 +156,7 @@ class Transcript:
         )
         custom = ""
         if renderer := self._visit.web.renderers.get(call.name):
-            custom = self._visit.part(f"renderer-{call.id}", lambda: renderer(use))
+            custom = self._visit.part(f"renderer-{seq}-{index}", lambda: renderer(use))
         return templates.draw(
             "call.html",
             self._visit,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ._entries import Entry
 
-WIDTH, HEIGHT = 860, 26  # of the drawing, and of a node
-_LETTER, _PADDING, _GAP, _LINE, _BAND = 6.7, 34, 8, 34, 26
+WIDTH, HEIGHT = 740, 24  # of the drawing, and of a node
+_LETTER, _PADDING, _GAP, _LINE, _BAND = 6.7, 32, 6, 32, 24
 
 
 class Node(NamedTuple):
@@ -38,9 +38,12 @@ class Graph(NamedTuple):
 
 def lay_out(entries: Mapping[str, Entry]) -> Graph:
     shown = {name: it for name, it in entries.items() if it.state != "available"}
-    bands: defaultdict[float, list[Entry]] = defaultdict(list)
+    bands: defaultdict[tuple[bool, bool, int], list[Entry]] = defaultdict(list)
+    needed = {it.provider for entry in shown.values() for it in entry.needs}
     for name, depth in _depths(shown).items():
-        bands[depth if shown[name].mount else float("inf")].append(shown[name])
+        entry = shown[name]
+        # What stands alone comes after the rest, and what is not mounted comes last.
+        bands[(not entry.mount, not depth and name not in needed, depth)].append(entry)
     placed: dict[str, Node] = {}
 
     def pull(entry: Entry) -> float:
@@ -95,8 +98,9 @@ def _lines(band: list[Entry]) -> list[list[Entry]]:
 
 
 def _curve(provider: Node, user: Node) -> str:
-    start, end = provider.y + HEIGHT, user.y
-    bend = max(abs(end - start) / 2, _LINE)
+    above = provider.y < user.y  # a live need may point at a plugin further down
+    start, end = (provider.y + HEIGHT, user.y) if above else (provider.y, user.y + HEIGHT)
+    bend = (end - start) / 2
     return (
         f"M{provider.middle:g} {start:g}C{provider.middle:g} {start + bend:g} "
         f"{user.middle:g} {end - bend:g} {user.middle:g} {end:g}"

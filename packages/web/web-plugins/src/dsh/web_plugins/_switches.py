@@ -36,7 +36,10 @@ def offer_switches(ctx: Context, web: Web, host: Host) -> None:
     @web.action(ctx, "plugin.disable")
     async def disable(form: _Switch) -> Reply:
         mount = (entry := find(form.row)).mount
-        if mount and (mount.id == ctx.name or mount.provides in ("app", "reloader")):
+        stopped = host.tree.graph.affected([mount] if mount else [])
+        if mount and (
+            mount.provides in ("app", "reloader") or any(it.id == ctx.name for it in stopped)
+        ):
             raise DshError(f"this page needs {entry.id}. To disable it, edit {host.home.patch}.")
         return Reply(toast=(await change_row(ctx, row_id(entry), disabled=True)).text)
 

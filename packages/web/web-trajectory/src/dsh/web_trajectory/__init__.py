@@ -69,7 +69,6 @@ def web_trajectory(ctx: Context, web: Web, logs: Logs, sessions: Sessions) -> No
     @web.action(ctx, "trajectory.fork")
     async def fork_here(form: _Step) -> Reply:
         copy = fork(sessions, logs.read(form.session), form.step)
-        web.changed("agents")
         return Reply(go=f"/s/{copy}", toast="Forked. This is the copy.")
 
     @web.action(ctx, "trajectory.request")

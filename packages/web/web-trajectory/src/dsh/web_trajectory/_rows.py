@@ -1,6 +1,7 @@
 """A step as rows: its inputs, the model's reply, and each call."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from dsh.trajectory import CallTrace, Step
 
 MAX_FOUND = 200
 _PAGE = 40
+_WRAPPER = re.compile(r"^<context [^>]*>|</context>$")
 
 
 class Row(NamedTuple):
@@ -36,8 +38,8 @@ class Row(NamedTuple):
 
 def rows_of(step: Step) -> Iterator[Row]:
     for at, it in enumerate(step.inputs):
-        began = step.started
-        yield Row(step, f"input-{at}", "input", it.source, it.text[:200], began, began, message=it)
+        began, text = step.started, _WRAPPER.sub("", it.text[:300])
+        yield Row(step, f"input-{at}", "input", it.source, text, began, began, message=it)
     reply, attempts = step.reply, step.attempts
     error = attempts[-1].error if attempts and not reply else None
     said = reply and (

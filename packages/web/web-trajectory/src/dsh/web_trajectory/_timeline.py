@@ -1,7 +1,9 @@
-"""Lays a stretch of steps out in lanes. Time runs to scale within steps; pauses are shortened."""
+"""Lays a stretch of steps out in lanes. Time runs to scale, but long waits are shortened."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from dsh.session import Event, Session
@@ -12,6 +14,7 @@ from ._rows import Row, rows_of
 
 _STEPS = 30
 _TRACKS = 6  # in a lane, at most; more share the last
+_LONGEST = 6  # times the usual step
 _LEAST = 0.5  # the width of the shortest bar, in per cent
 
 
@@ -53,18 +56,17 @@ class _Spans:
 
 
 class _Scale:
-    def __init__(self, spans: Sequence[tuple[float, float]]) -> None:
-        busy = sum(end - start for start, end in spans) or 1
-        self._times: list[float] = []
-        self._places: list[float] = []
-        place = 0.0
-        for start, end in spans:
-            if self._times:
-                start = max(start, self._times[-1])  # the clock may have been set back
-                place += min(start - self._times[-1], busy / 12)
-            length = max(end - start, busy / 50)
-            self._times += [start, max(start, end)]
-            self._places += [place, place := place + length]
+    """From a time to a place. No stretch between two moments takes over all the room."""
+
+    def __init__(self, moments: Iterable[float], spans: Sequence[tuple[float, float]]) -> None:
+        usual = median(end - start for start, end in spans) or 1
+        pauses = {end for _, end in spans[:-1]}
+        self._times = sorted({*moments, *(it for span in spans for it in span)})
+        lengths = (
+            min(end - start, usual * (0.5 if start in pauses else _LONGEST))
+            for start, end in pairwise(self._times)
+        )
+        self._places = [0.0, *accumulate(lengths)]
 
     def __call__(self, time: float) -> float:
         times, places = self._times, self._places
@@ -79,15 +81,15 @@ def timeline_of(session: Session, steps: Sequence[Step], chosen: Step | None) ->
     last = max(0, len(steps) - _STEPS)
     first = min((chosen.number - 1) // _STEPS * _STEPS, last) if chosen else last
     shown = steps[first : first + _STEPS]
-    now = next(session.raw(len(session) - 1)).time
+    now = max([it.time for it in session.raw(len(session) - 1)], default=shown[-1].started)
     spans = [(it.started, it.ended or now) for it in shown]
-    scale = _Scale(spans)
+    rows = [row for step in shown for row in rows_of(step)]
+    scale = _Scale((it.ended or now for it in rows), spans)
 
     def bar(started: float, ended: float | None) -> Bar:
         x = min(scale(started), 100 - _LEAST)
         return Bar(x, round(max(scale(ended or now) - x, _LEAST), 2), 0)
 
-    rows = [row for step in shown for row in rows_of(step)]
     inputs = {row.step.number: row for row in rows if row.lane == "input" and row.label != "user"}
     inputs |= {row.step.number: row for row in rows if row.lane == "input" and row.label == "user"}
     calls = sorted((row for row in rows if row.lane == "tool"), key=lambda row: row.started)

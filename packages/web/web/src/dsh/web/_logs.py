@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from dsh.agent import Agent, Agents, agent_closing, agent_created, agent_status, workspace_of
+from dsh.agent import Agent, Agents, agent_created, agent_status, workspace_of
 from dsh.core import Context, DshError, plugin, service
 from dsh.history import title_of
 from dsh.session import Session, Sessions, session_deleted, session_event
@@ -97,13 +97,11 @@ def web_logs(ctx: Context, web: Web, sessions: Sessions, agents: Agents) -> Iter
     def moved(agent: Agent) -> None:
         refresh(agent.id)
 
-    @ctx.on(agent_created, priority=-100)
+    @ctx.on(agent_created, priority=10_000)
     async def opened(agent: Agent) -> None:
         refresh(agent.id)
-
-    @ctx.on(agent_closing)
-    async def closing(agent: Agent) -> None:
-        refresh(agent.id)
+        # Added first, so it runs last: the pages are drawn once the agent is gone.
+        agent.ctx.defer(lambda: refresh(agent.id), "redraw")
 
     @ctx.on(session_deleted)
     async def deleted(session_id: str) -> None:

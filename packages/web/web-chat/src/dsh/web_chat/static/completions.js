@@ -16,7 +16,10 @@ export async function suggest(area) {
     return byId("completions")?.replaceChildren();
   }
   const { session } = fieldsOf(area.form, null);
-  commands ??= act("chat.commands", { session }).then((it) => it.data, () => []);
+  commands ??= act("chat.commands", { session }).then(
+    (it) => it.data,
+    () => [],
+  );
   const known = await commands;
   const [, name, argument] = /^\/(\S*)(?: (\S*))?$/.exec(area.value) ?? [];
   const values = known.find((it) => it.name === name)?.values ?? [];

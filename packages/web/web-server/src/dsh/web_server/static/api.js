@@ -32,7 +32,11 @@ export const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("
  * @param {object} fields
  */
 export async function request(action, fields, key = randomKey()) {
-  const headers = { Authorization: `Bearer ${token()}`, "Accept-Language": language(), "Idempotency-Key": key };
+  const headers = {
+    Authorization: `Bearer ${token()}`,
+    "Accept-Language": language(),
+    "Idempotency-Key": key,
+  };
   const options = { method: "POST", headers, body: JSON.stringify(fields) };
   for (let attempt = 1; ; attempt++) {
     const response = await fetch(`/api/${action}`, options).catch((error) => {

@@ -37,12 +37,15 @@ on("click", "[data-copy]", async (button) => {
 });
 
 on("input", "[data-query]", (input) => {
-  const cleared = (input.dataset.clears ?? "").split(" ").map((/** @type {string} */ it) => [it, ""]);
+  const cleared = (input.dataset.clears ?? "")
+    .split(" ")
+    .map((/** @type {string} */ it) => [it, ""]);
   setQuery({ ...Object.fromEntries(cleared), [input.dataset.query]: input.value });
 });
 
 onAppear("dialog", (dialog) => {
   dialog.showModal();
+  if (!dialog.querySelector("[autofocus]")) dialog.focus();
   dialog.addEventListener("cancel", (/** @type {Event} */ event) => {
     event.preventDefault();
     go(dialog.dataset.back, true);
@@ -54,11 +57,9 @@ onAppear("[data-autofocus]", (element) => {
   if (!active?.matches("input, textarea") || !active.value) element.focus({ preventScroll: true });
 });
 
-onAppear("[data-reveal]", (element) => element.scrollIntoView({ block: "nearest", inline: "nearest" }));
-
-onAppear("[data-copy]", (button) => {
-  button.ariaLabel = document.documentElement.lang === "zh" ? "复制" : "Copy";
-});
+onAppear("[data-reveal]", (element) =>
+  element.scrollIntoView({ block: "nearest", inline: "nearest" }),
+);
 
 document.addEventListener("click", (event) => {
   const target = /** @type {Element} */ (event.target);
@@ -89,8 +90,10 @@ document.addEventListener("keydown", (event) => {
     return body.click();
   }
   const modifier = event.ctrlKey || event.metaKey ? "mod+" : event.altKey ? "alt+" : "";
-  const typing = /** @type {Element} */ (event.target).matches("input, textarea, select");
-  if (typing && !modifier && event.key !== "Escape") return;
+  const field = /** @type {Element} */ (event.target).closest("input, textarea, select");
+  // On a Mac, Alt with a letter types another character.
+  const typed = !modifier || (event.altKey && !/^[a-z]$/.test(event.key));
+  if (field && typed && !(event.key === "Escape" && field.matches("[data-escapes]"))) return;
   const name = modifier + (event.altKey ? event.code.replace("Key", "") : event.key).toLowerCase();
   const element = all("[data-key]").find((it) => it.dataset.key?.split(" ").includes(name));
   if (!element) return;

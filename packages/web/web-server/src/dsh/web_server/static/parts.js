@@ -8,9 +8,13 @@ const shown = new WeakMap();
 /** @type {WeakMap<Element, boolean>} whether the server last drew a `details` open */
 const drawnOpen = new WeakMap();
 
+const SCRIPTED = new Set(["aria-busy", "src", "style"]); // never set by the server
+
 // The only way in which HTML enters the page. The server has escaped all text in it.
 const rules = { createHTML: (/** @type {string} */ html) => html };
 const policy = /** @type {any} */ (globalThis).trustedTypes?.createPolicy("dsh", rules) ?? rules;
+
+export const forgetParts = () => parts.clear();
 
 /** @param {Record<string, string | null>} changes */
 export function showParts(changes) {
@@ -104,7 +108,7 @@ function morphAttributes(node, wanted) {
   if (node instanceof HTMLDetailsElement) drawnOpen.set(node, open);
   for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(name);
-    const scripted = name === "src" || name === "aria-busy" || (name === "open" && leftToPerson);
+    const scripted = SCRIPTED.has(name) || (name === "open" && leftToPerson);
     if (scripted || value === node.getAttribute(name)) continue;
     if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);

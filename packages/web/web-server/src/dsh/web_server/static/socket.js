@@ -2,8 +2,8 @@
 
 import { login, token } from "./api.js";
 import { loadAssets } from "./assets.js";
-import { byId } from "./dom.js";
-import { showParts } from "./parts.js";
+import { all, byId } from "./dom.js";
+import { forgetParts, showParts } from "./parts.js";
 import { language } from "./preferences.js";
 import { keepingScroll } from "./scroll.js";
 
@@ -27,7 +27,11 @@ export function report() {
 export function go(url, replace = false) {
   const target = new URL(url, location.href);
   if (target.origin !== location.origin) return;
-  history[replace || target.href === location.href ? "replaceState" : "pushState"](null, "", target);
+  history[replace || target.href === location.href ? "replaceState" : "pushState"](
+    null,
+    "",
+    target,
+  );
   report();
 }
 
@@ -48,11 +52,12 @@ export function connect() {
   socket = own;
   own.onopen = () => {
     failures = 0;
+    forgetParts();
     setState("online");
     report();
   };
   own.onmessage = async (message) => {
-    await show(JSON.parse(message.data));
+    await show(JSON.parse(message.data)).catch(reportError);
     own.send('{"type":"shown"}');
   };
   own.onclose = async () => {
@@ -67,7 +72,10 @@ async function show(frame) {
   if (frame.assets) await loadAssets(frame.assets);
   if (frame.title) document.title = frame.title;
   if (frame.number === asked) document.body.classList.remove("loading");
+  const focused = document.activeElement;
   keepingScroll(() => showParts(frame.parts));
+  // A dialog or prompt that has gone took the focus with it.
+  if (!focused?.isConnected) all("[data-autofocus]")[0]?.focus({ preventScroll: true });
   document.dispatchEvent(new Event("dsh:drawn"));
 }
 

@@ -14,7 +14,8 @@ function stop() {
 function advance(fromStart = false) {
   const position = /** @type {HTMLInputElement | null} */ (byId("position"));
   const [step, last] = [Number(position?.dataset.step), Number(position?.max)];
-  if (step < last || fromStart) setQuery({ step: String(step < last ? step + 1 : 1), row: "", from: "" });
+  if (step < last || fromStart)
+    setQuery({ step: String(step < last ? step + 1 : 1), row: "", from: "" });
   else stop();
 }
 
