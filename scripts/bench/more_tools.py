@@ -172,7 +172,7 @@ async def remote(agent: Agent) -> None:
 
 async def main(top: Path, far: Path | None) -> None:
     os.environ["XDG_CACHE_HOME"] = str(top / "cache")
-    async with mounted(top, "code", on("tool-code")) as agent:
+    async with mounted(top, "code", [], Row("tool-code", "tool-code")) as agent:
         await code(agent)
     await the_web(top)
     async with mounted(top, "terminal", on("tool-terminal")) as agent:

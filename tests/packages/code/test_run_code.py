@@ -159,7 +159,7 @@ async def test_images_of_inner_calls_come_with_the_result(code, harness):
 
 
 def test_through_the_command(cli, model, user):
-    user.write_patch("- {id: tool-code, disabled: false, config: {direct: true}}")
+    user.write_patch("- insert: [{id: tool-code, config: {direct: true}}]")
     script = "try: await web_search([])\nexcept RuntimeError as error: print(error)"
     model.script = [call("run_code", code=script), "Done."]
     assert cli.headless("Go.")[:2] == (0, "Done.\n")

@@ -156,6 +156,16 @@ async def test_time_is_limited_though_bytes_keep_coming(harness, serve):
     assert "time limit of 0.2 s" in (await harness.call("web_fetch", url=await serve(drip))).text
 
 
+async def test_a_closed_network_closes_both_tools(harness, serve):
+    seen = []
+    allow = {"id": "tool-web", "config": {"allow": ["127.0.0.1"]}}
+    await harness.start(patch=[allow, {"id": "sandbox-policy", "config": {"network": False}}])
+    fetched = await harness.call("web_fetch", url=await serve(page(b"a", seen=seen)))
+    assert "closed the network" in fetched.text
+    assert "closed the network" in (await harness.call("web_search", queries=["a"])).text
+    assert seen == []
+
+
 async def test_through_the_command(cli, model, user, serve):
     user.write_patch("- {id: tool-web, config: {allow: [127.0.0.1]}}")
     model.script = [call("web_fetch", url=await serve(page(b"<h2>News</h2>"))), "Done."]

@@ -70,7 +70,6 @@
     - id: web-search-exa
     - id: web-search-perplexity
     - id: tool-web
-    - {id: tool-code, disabled: true}
     - {id: tool-terminal, disabled: true}
     - {id: tool-bash-persistent, disabled: true}
     - {id: tool-pwsh, disabled: true}

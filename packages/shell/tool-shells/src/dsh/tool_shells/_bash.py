@@ -14,7 +14,17 @@ from dsh.core import DshError
 from dsh.subprocess import GRACE, Exit, Process
 from dsh.workplace import World
 
-START = "HISTFILE= exec bash --noprofile --norc --noediting +H +m -i 97>&1 2>/dev/null"
+# In bubblewrap's namespace the shell takes a process group of its own, so on Linux a parent
+# passes signals on. Elsewhere it must stay in ours, as that group is all that a kill reaches.
+START = """
+exec 97>&1 2>/dev/null
+set -- env HISTFILE= bash --noprofile --norc --noediting +H +m -i
+[ -d /proc/self ] || exec "$@"
+set -m; "$@" & set +m
+trap 'kill -INT -- -$!' INT; trap 'kill -HUP -- -$!' HUP TERM
+while wait $!; code=$?; kill -0 $!; do :; done
+exit $code
+"""
 
 
 class Bash:

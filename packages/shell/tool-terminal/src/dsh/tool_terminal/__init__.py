@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 from dsh.agent import Agent, agent_closing
 from dsh.core import Context, Live, plugin
 from dsh.jobs import Job, Jobs
-from dsh.sandbox import Escalation
+from dsh.sandbox import Escalation, looks_denied
 from dsh.spill import Capture, Spills
 from dsh.subprocess import Signal, Subprocess
 from dsh.tools import ToolCall, ToolError, Tools
@@ -15,6 +15,10 @@ from dsh.workplace import narrower
 from ._terminal import Terminal, shell_command
 
 _WAIT = 30.0
+_DENIED = (
+    "The sandbox may have blocked this. If more access is needed, open a terminal with "
+    'sandbox_permissions="danger-full-access" and a justification.'
+)
 
 
 @plugin
@@ -46,8 +50,8 @@ def tool_terminal(ctx: Context, tools: Tools, jobs: Jobs, subprocess: Live[Subpr
         justification: str = "",
     ) -> str:
         """Open a terminal running bash, for REPLs, debuggers and full-screen programs."""
-        process = await subprocess.get(call.agent.ctx).spawn(shell_command(cwd))
-        terminal = Terminal(process, call.workplace.permission)
+        process = await (runner := subprocess.get(call.agent.ctx)).spawn(shell_command(cwd))
+        terminal = Terminal(process, call.workplace.permission, runner.world.local)
         try:
             job = jobs.start(call.agent, "terminal", name or type, terminal.run, notify=False)
         except BaseException:
@@ -144,5 +148,7 @@ def tool_terminal(ctx: Context, tools: Tools, jobs: Jobs, subprocess: Live[Subpr
 
 async def _report(call: ToolCall, terminal: Terminal, state: str) -> str:
     capture = Capture(call.agent.ctx.get(Spills), call.agent.id)
-    capture.write(terminal.news())
+    capture.write(news := terminal.news())
+    if terminal.confined and looks_denied(news):
+        state += f"]\n[{_DENIED}"
     return f"{(await capture.take()).rstrip()}\n[{state}]".lstrip("\n")

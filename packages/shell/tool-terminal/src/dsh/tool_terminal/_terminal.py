@@ -37,9 +37,10 @@ def shell_command(cwd: str | None) -> Command:
 
 
 class Terminal:
-    def __init__(self, process: Process, permission: Permission) -> None:
+    def __init__(self, process: Process, permission: Permission, local: bool) -> None:
         self.process = process
         self.permission: Permission = permission
+        self.confined = local and permission != "danger-full-access"
         self.job: Job
         self.waiting: Job | None = None  # a background send
         self.exit_code: int | None = None  # of the last command, while the shell awaits another
