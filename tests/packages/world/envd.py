@@ -37,6 +37,7 @@ class StandIn:
         app.router.add_get("/v2/sandboxes", self._list)
         app.router.add_post("/v2/sandboxes", self._create)
         app.router.add_post("/v2/sandboxes/{id}/connect", self._connect)
+        app.router.add_post("/sandboxes/{id}/timeout", self._renew)
         app.router.add_delete("/sandboxes/{id}", self._delete)
         app.router.add_post("/process.Process/Start", self._start)
         app.router.add_post("/process.Process/{verb}", self._input)
@@ -84,6 +85,10 @@ class StandIn:
 
     async def _connect(self, request):
         return web.json_response(self._describe(request.match_info["id"]))
+
+    async def _renew(self, request):
+        self.sandboxes[request.match_info["id"]]["renewed"] = await request.json()
+        return web.Response(status=204)
 
     async def _delete(self, request):
         del self.sandboxes[request.match_info["id"]]

@@ -159,6 +159,12 @@ async def test_e2b_needs_no_approval_unless_read_only(e2b_world, harness, text):
     assert not os.listdir(e2b_world.root)
 
 
+async def test_e2b_is_kept_awake(e2b_world, harness, monkeypatch):
+    monkeypatch.setattr("dsh.e2b._LEASE", 1)
+    await harness.start(patch=e2b_world.patch)
+    await eventually(lambda: e2b_world.server.sandboxes["box0"].get("renewed") == {"timeout": 1})
+
+
 async def test_e2b_finds_its_sandbox_again_or_deletes_it(e2b_world, harness, monkeypatch):
     for _ in range(2):
         await harness.start(patch=e2b_world.patch)
