@@ -61,6 +61,7 @@ def _route(arguments: list[str]) -> int:
         click.echo(USAGE.format(profiles=", ".join(profiles), commands=", ".join(sorted(commands))))
     elif first in commands:
         command: click.Command = commands[first].load()
+        gc.freeze()
         gc.enable()
         status = command.main(rest, f"dsh {first}", standalone_mode=False)
         return status if type(status) is int else 0

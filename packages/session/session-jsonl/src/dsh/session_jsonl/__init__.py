@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from dsh.core import ConfigError, Home, plugin
@@ -49,8 +49,10 @@ class JsonlStore:
             path.with_suffix(".torn").unlink(missing_ok=True)
 
     def _scan(self, folder: str) -> Iterator[Stored]:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
-            for entry in entries:
+        with suppress(FileNotFoundError, NotADirectoryError), ExitStack() as stack:
+            # Through a descriptor, so that the kernel does not walk the whole path for each file.
+            stack.callback(os.close, fd := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+            for entry in stack.enter_context(os.scandir(fd)):
                 if (session_id := entry.name.removesuffix(".jsonl")) != entry.name:
                     try:
                         status = entry.stat()
