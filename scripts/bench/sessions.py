@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from pathlib import Path
 
 from dsh.core import Home, Host
@@ -134,14 +134,17 @@ def snapshots(user: User, model: Model, files: int) -> None:
     user.write(".gitignore", "\n".join(f"*.{it}\n{it}/" for it in WORDS[2:52]))
     subprocess.run(["git", "init", "-q"], cwd=user.workspace, check=True)
     time.sleep(2)  # a file that is fresher than this is read again by the next snapshot
-    for name in ("first", "next"):
+    off = user.write_patch([{"id": "rewind", "disabled": True}], "off.yml")
+    for name in ("first snapshot", "next snapshot", "rewind off"):
         model.script = [*[call("bash", command=f"echo $(({n}+1))") for n in range(50)], "done"]
-        measure(Cli(user), 1, "done", "headless", "go")
-        first, *rest = (b["time"] - a["time"] for a, b in pairwise(user.events("step/start")))
-        if not user.events("workspace/snapshot")[0]["data"].get("id"):
+        patch = ("--patch", str(off)) if name == "rewind off" else ()
+        measure(Cli(user), 1, "done", "headless", *patch, "go")
+        if not patch and not user.events("workspace/snapshot")[0]["data"].get("id"):
             raise SystemExit("no snapshot was taken.")
-        row(f"the step with the {name} snapshot, {files:,} files", (first,))
-        row("the median step, model included", (statistics.median([first, *rest]),))
+        pairs = zip(user.events("assistant/message"), user.events("request/sent")[1:], strict=False)
+        gaps = [sent["time"] - reply["time"] for reply, sent in pairs]
+        row(f"{files:,} files, {name}: first shell step", (gaps[0],))
+        row("  the median shell step", (statistics.median(gaps),))
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import closing
 
 import pytest
@@ -83,6 +84,19 @@ async def test_it_is_only_a_cache(index, write, user):
     assert await found(index, "melon") == {kept}
     assert await index.rebuild() == len(user.logs)
     assert await found(index, "melon") == {kept}
+
+
+async def test_many_may_ask_at_once_from_the_start(index, write):
+    ids = {write("apple") for _ in range(5)}
+    assert await asyncio.gather(*(found(index, "apple") for _ in range(6))) == [ids] * 6
+
+
+async def test_no_word_of_a_deleted_session_stays(index, write, harness, user):
+    write("apple")
+    secret = write("xylophone")
+    assert await found(index, "xylophone") == {secret}
+    await harness.get(Sessions).delete(secret)
+    assert not [it for it in user.dsh_home.glob("cache/*") if b"xylophone" in it.read_bytes()]
 
 
 async def test_a_models_title_is_opt_in(harness, model):

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from dsh.agent import Agent
@@ -55,14 +56,9 @@ class Snapshots:
 
     async def forget(self, session_id: str) -> None:
         def run() -> None:
-            problems: list[DshError] = []
             for path in (self._home.path / "snapshots").glob("*.sqlite"):
-                try:
-                    with open_store(path) as store:
-                        store.forget(session_id)
-                except DshError as error:
-                    problems.append(error)
-            if problems:
-                raise problems[0]
+                # One that is damaged is reported when its workspace needs it.
+                with suppress(DshError), open_store(path) as store:
+                    store.forget(session_id)
 
         await asyncio.to_thread(run)

@@ -52,10 +52,10 @@ async def everything(profile: str | None, patches: Sequence[Path] = ()) -> Async
     specs = host.prepare(host.rows(host.compose()))
     try:
         await host.start([it for it in specs if not (it.plugin and it.plugin.provides == "app")])
-        for failure in filter(None, (mount.failure for mount in host.tree.mounts.values())):
-            warn(str(failure))
         yield host.tree.ctx
     finally:
+        for failure in filter(None, (mount.failure for mount in host.tree.mounts.values())):
+            warn(str(failure))
         await host.tree.close()
 
 

@@ -56,7 +56,7 @@ class SessionIndex:
         return await self._run(lambda cache: cache.rebuild())
 
     async def forget(self, session_id: str) -> None:
-        await self._run(lambda cache: cache.forget([session_id]))
+        await self._run(lambda cache: cache.erase(session_id))
 
     def rename(self, session_id: str, title: str) -> str:
         """Log a title, and give it as it was stored. Fails if another process has the session."""

@@ -4,7 +4,8 @@ An event's row id is its session's number and its seq, so a session's rows are o
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import TypeVar
@@ -76,19 +77,16 @@ class Cache:
         source, values = _matching(terms, only)
         with self._db:
             self._db.execute("BEGIN")
-            counted = self._db.execute(
-                f"SELECT id, number, count FROM logs JOIN (SELECT texts.rowid / {_SEQS} AS number, "
-                f"count(*) AS count {source} GROUP BY 1) USING (number)",
-                values,
-            )
-            counts = {row[0]: row for row in counted}
-            shown = list(islice((stored for stored in logs if stored.id in counts), limit))
-            rows = self._first_rows([counts[it.id][1] for it in shown], source, values, matches)
-            found = [[self._match(row, terms) for row in own] for own in rows]
-        return [
-            Hit(self._summary(stored), counts[stored.id][2], own)
-            for stored, own in zip(shown, found, strict=True)
-        ]
+            # As one value, since a common word has more rows than Python should step through.
+            (listed,) = self._db.execute(
+                f"SELECT json_group_array(texts.rowid) {source}", values
+            ).fetchone()
+            rows = sorted(msgspec.json.decode(listed, type=list[int]))
+            found = [
+                (stored, len(own), [self._match(row, terms) for row in own[:matches]])
+                for stored, own in islice(self._by_session(logs, rows), limit)
+            ]
+        return [Hit(self._summary(stored), count, first) for stored, count, first in found]
 
     def rebuild(self) -> int:
         tables = ("summaries", "logs", "events", "texts")
@@ -97,21 +95,29 @@ class Cache:
         self._refresh(logs := self._sessions.store.list(), complete=True)
         return len(logs)
 
-    def forget(self, session_ids: Iterable[str]) -> None:
+    def erase(self, session_id: str) -> None:
+        """Leave no word of it in the file: FTS5 keeps deleted words until it merges."""
+        had_texts = self._db.execute("SELECT 1 FROM logs WHERE id = ?", (session_id,)).fetchall()
+        self._forget([session_id])
+        if had_texts:
+            self._db.execute("INSERT INTO texts (texts) VALUES ('optimize')")
+
+    def _forget(self, session_ids: Iterable[str]) -> None:
         with self._db:
             self._db.execute("BEGIN IMMEDIATE")
             for session_id in session_ids:
                 self._db.execute("DELETE FROM summaries WHERE id = ?", (session_id,))
                 self._drop_texts(session_id)
 
-    def _first_rows(
-        self, numbers: list[int], source: str, values: list[object], most: int
-    ) -> list[list[int]]:
-        rows: dict[int, list[int]] = {number: [] for number in numbers}
-        wanted = f"texts.rowid / {_SEQS} IN ({','.join(map(str, numbers))})"
-        for (row,) in self._db.execute(f"SELECT texts.rowid {source} AND {wanted}", values):
-            rows[row // _SEQS].append(row)
-        return [own[:most] for own in rows.values()]
+    def _by_session(
+        self, logs: Sequence[Stored], rows: list[int]
+    ) -> Iterator[tuple[Stored, list[int]]]:
+        numbers: dict[str, int] = dict(self._db.execute("SELECT id, number FROM logs"))
+        for stored in logs:
+            base = numbers.get(stored.id, 0) * _SEQS
+            first = bisect_left(rows, base)
+            if first < len(rows) and rows[first] < base + _SEQS:
+                yield stored, rows[first : bisect_left(rows, base + _SEQS)]
 
     def _match(self, row: int, terms: list[str]) -> Match:
         kind, time, step, text = self._db.execute(
@@ -145,7 +151,7 @@ class Cache:
         known = set(self._db.execute("SELECT id, modified, size FROM logs"))
         stale = [stored for stored in logs if stored not in known]
         if complete and (stale or len(known) != len(logs)):
-            self.forget({row[0] for row in known} - {stored.id for stored in logs})
+            self._forget({row[0] for row in known} - {stored.id for stored in logs})
         for start in range(0, len(stale), _BATCH):
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")

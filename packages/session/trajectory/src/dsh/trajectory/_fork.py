@@ -3,6 +3,7 @@
 from contextlib import closing
 
 from dsh.agent import Dropped, Inbox
+from dsh.core import DshError
 from dsh.history import Reason, close_turn
 from dsh.session import Session, Sessions
 from dsh.workplace import PermissionSet, narrower
@@ -16,6 +17,8 @@ def fork(sessions: Sessions, source: Session, step: int | None = None) -> str:
     The source may be running, here or elsewhere. Go on with `agents.resume(id)`.
     """
     cut = _cut(source, step)
+    if "step/start" not in source.types[:cut]:
+        raise DshError(f"session {source.id} has no finished step to fork. Start a new session.")
     with closing(sessions.create(source.header.cwd, fork=(source, cut))) as copy:
         close_turn(copy, Reason("aborted", "forked here"))
         if waiting := tuple(copy.project(Inbox).pending):
