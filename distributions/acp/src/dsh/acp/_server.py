@@ -12,10 +12,11 @@ from dsh.agent import Agent, Agents, agent_delta, workspace_of
 from dsh.approval import ApprovalRequest, Decision, approval_request
 from dsh.core import App, Context, DshError, Failure, Next, plugin, plugin_failed, printable
 from dsh.course import PlanMode
+from dsh.history import title_of
 from dsh.jsonrpc import INVALID_PARAMS, Peer, RpcError, claim_stdio
 from dsh.llm import Delta, Json
 from dsh.questions import Answer, Question, question_asked
-from dsh.session import Event, Notice, Record, Session, Sessions, Title, session_event
+from dsh.session import Event, Notice, Record, Session, Sessions, session_event
 from dsh.tools import ToolCall, tools_output
 from dsh.workplace import PermissionSet
 
@@ -103,9 +104,9 @@ class Server:
         for it in stored[start : start + _PAGE]:
             with suppress(DshError), closing(self._sessions.open(it.id)) as session:
                 if not session.header.parent_session:
-                    title, when = session.latest(Title), datetime.fromtimestamp(it.modified, UTC)
+                    title, when = title_of(session), datetime.fromtimestamp(it.modified, UTC)
                     place = {"sessionId": it.id, "cwd": session.header.cwd}
-                    found.append(place | {"title": title and title.title, "updatedAt": when})
+                    found.append(place | {"title": title or None, "updatedAt": when})
         more = {"nextCursor": str(start + _PAGE)} if stored[start + _PAGE :] else {}
         return {"sessions": found, **more}
 
