@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import accumulate
+from itertools import accumulate, repeat
 from pathlib import Path
 
 from dsh.core import Home, Host
@@ -119,7 +119,7 @@ def listing(user: User, count: int, runs: int) -> None:
 
 
 def resuming(user: User, model: Model, steps: int, runs: int) -> None:
-    cli, model.script = Cli(user), lambda _: "done"
+    cli, model.script = Cli(user), repeat("done")
     asyncio.run(fill(user, 0, steps))
     row("a new session, to the answer", measure(cli, runs, "done", "headless", "go"))
     for name in ("whole", "compacted"):

@@ -5,7 +5,7 @@ from dsh.approval import DENY, ONCE, Decision, approval_request
 from dsh.core import ConfigError, Context, plugin
 from dsh.fs import FileSystem
 from dsh.history import ModelSelected
-from dsh.llm import ModelChoice
+from dsh.llm import ModelChoice, Text, UserMessage
 from dsh.rewind import Rewind
 from dsh.subprocess import Command, Subprocess
 from dsh.system_prompt import SystemPrompt
@@ -170,6 +170,28 @@ async def test_a_stop_that_came_or_went_is_shown(record, harness):
         await harness.replay(stopped)
     with pytest.raises(AssertionError, match=r"-the turn goes on\n\+blocked enough"):
         await harness.replay(whole, one_step)
+
+
+async def test_a_stop_at_a_budget_is_no_difference(harness, model):
+    model.script = [call("bash", command="true")]
+    await harness.start(flags={"--max-steps": 1})
+    assert (await harness.run("go")).reason.kind == "blocked"
+    assert await harness.replay(harness.agent.session.journal.path) == 1
+
+
+@pytest.mark.parametrize("keeps_id", [True, False])
+async def test_input_is_rewritten_once(record, harness, keeps_id):
+    @plugin
+    def polite(ctx: Context) -> None:
+        @ctx.on(agent_pre_step)
+        async def rewrite(next, messages):
+            (it,) = messages
+            return await next([UserMessage((Text(f"{it.text}, please"),), id=it.id * keeps_id)])
+
+    log = await record(["done"], polite)
+    assert await harness.replay(log, polite) == 1
+    with pytest.raises(AssertionError, match=r"-\[user\] go, please\n\+\[user\] go"):
+        await harness.replay(log)
 
 
 async def test_facts_are_compared_only_on_request(record, harness):

@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from dsh.agent import Agents
+from dsh.approval import ONCE, Decision, approval_request
 from dsh.core import DshError
 from dsh.course import Todo, TodosWritten, todos_of
 from dsh.history import Entry, HistoryEdited, Splice
@@ -168,6 +170,36 @@ async def test_a_save_while_the_model_thinks_is_the_users(turn, go_back, harness
     hold.release()
     await harness.agent.idle()
     assert (await go_back(1))[1].kept == ("b",)
+
+
+async def test_a_save_while_approval_is_awaited_is_the_users(go_back, harness, model, user):
+    await harness.start()
+
+    @harness.ctx.on(approval_request)
+    async def edit_then_allow():
+        await a_moment()
+        user.write("b", "mine")
+        await a_moment()
+        return Decision(ONCE)
+
+    wide = {"sandbox_permissions": "danger-full-access", "justification": "x"}
+    model.script = [
+        call("write", file_path="a", content=""),
+        call("bash", command="touch c", **wide),
+        "done",
+    ]
+    await harness.run("one")
+    _, applied = await go_back(1)
+    assert (applied.changed, applied.kept) == (("a", "c"), ("b",))
+
+
+async def test_a_subagents_changes_go_back_with_its_parents_turn(turn, go_back, harness, model):
+    await turn("one")
+    child = await harness.get(Agents).create(parent=harness.agent)
+    model.script = [call("bash", command="touch theirs"), "done"]
+    await child.run("work")
+    preview, applied = await go_back(1)
+    assert (preview.conflicts, applied.changed) == ([], ("theirs",))
 
 
 async def test_a_stale_preview_changes_nothing(turn, harness, user, workspace):

@@ -63,7 +63,7 @@ def read_log(path: Path) -> Session:
     journal = MemoryJournal(lines)
     if (header := read_header(next(journal.scan(), b""), path.stem)) is None:
         raise ConfigError(
-            f"{path} is not a log. Make one with `dsh session export --format jsonl`."
+            f"{path} is not a log in UTF-8. Make one with `dsh session export -o FILE.jsonl`."
         )
     session = Session(header, journal)
     session.catch_up()

@@ -30,11 +30,13 @@ class Player:
     def __init__(self, ctx: Context, recorded: Session, live: Collection[str]) -> None:
         self._ctx = ctx
         self._recording = Recording(recorded)
+        if not self._recording.trajectory.steps:
+            raise ConfigError(f"session {recorded.id} has no steps to replay.")
         self._live = live
         self._difference: Difference | None = None
         self._agent: Agent
         self._turn: Turn
-        self._step: Step  # of the recording
+        self._step = self._recording.trajectory.step(1)
         self._waiting: list[Step] = []  # the rest of its turn
         self._sent: set[str] = set()  # the ids of messages that came from the recording
         self._generation = 0
@@ -47,8 +49,6 @@ class Player:
 
     async def play(self, cwd: str) -> Replayed:
         trajectory, played = self._recording.trajectory, 0
-        if not trajectory.steps:
-            raise ConfigError(f"session {self._recording.session.id} has no steps to replay.")
         for turn in trajectory.turns:
             if turn.steps and not self._difference:
                 self._turn, self._waiting = turn, [*map(trajectory.step, turn.steps)]
@@ -87,15 +87,9 @@ class Player:
         reason = (await self._agent.idle()).reason
         if self._waiting:
             self._differ("how the turn ends", ending(None), ending(reason))
-        elif self._ended_by_plugins:
+        elif self._recording.ended_by_plugins(self._turn):
             ends = map(ending, (self._turn.reason, reason))
             self._differ("how the turn ends", *ends)
-
-    @property
-    def _ended_by_plugins(self) -> bool:
-        """And not by the user, a crash or the provider."""
-        reason = self._turn.reason
-        return reason is not None and reason.kind in ("completed", "blocked", "max-tokens")
 
     @property
     def _now(self) -> Trajectory:
@@ -128,7 +122,7 @@ class Player:
         admitted = await next(self._without_doubles(messages))
         if isinstance(admitted, Stop):
             return admitted
-        if not self._waiting and self._ended_by_plugins:
+        if not self._waiting and self._recording.ended_by_plugins(self._turn):
             self._differ("how the turn ends", *map(ending, (self._turn.reason, None)))
         if self._difference or not self._waiting:
             return Stop("the replay ends here.", "aborted", discard_input=True)

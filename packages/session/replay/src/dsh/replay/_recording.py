@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import msgspec
 
-from dsh.agent import Queued
+from dsh.agent import Dropped, Queued
 from dsh.approval import ApprovalAsked, ApprovalDecided
 from dsh.history import Entry, History, HistoryEdited, ModelSelected, ToolCalled, ToolReturned
 from dsh.llm import Json, UserMessage
 from dsh.session import Event, Record, Session
-from dsh.trajectory import Step, Trajectory
+from dsh.trajectory import Step, Trajectory, Turn
 from dsh.workplace import PermissionSet
 
-# What the loop and the pipeline write. All else is the state of some plugin.
-_REMADE = (
+# What a replay writes itself, or what tells of work that it does not do. All else is the state of
+# some plugin.
+_NOT_STATE = (
     *("turn/", "step/", "user/", "assistant/", "request/", "tool/", "inbox/", "history/"),
-    *("approval/asked", "approval/decided", "notice"),
+    *("approval/asked", "approval/decided", "notice", "compaction/", "sandbox/", "budget/"),
+    *("job/", "subagent/", "session/", "workspace/", "original/"),
 )
 
 
@@ -25,7 +28,7 @@ class Recording:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.trajectory = session.project(Trajectory)
-        self._queued = {event.data.message.id: event.seq for event in session.read(Queued)}
+        self._queued = {event.data.message.id: event for event in session.read(Queued)}
         self._history, self._history_read = History(), 0
 
     def span(self, step: Step) -> tuple[int, int]:
@@ -35,20 +38,32 @@ class Recording:
         return self.session.position(step.seq), stop
 
     def outside_input(self, step: Step) -> list[UserMessage]:
-        """Its messages that came through the inbox, but for plugins' objections to stopping."""
+        """What it took from the inbox, as it was sent, but for plugins' objections to stopping."""
         before = self.trajectory.steps[step.number - 2] if step.number > 1 else None
         stopped = before and before.turn == step.turn and not before.calls and before.end_seq
+        opened = self.session.position(step.seq) + 1 + len(step.inputs)
+        replaced = self.session.read(Dropped, start=opened, stop=min(opened + 1, len(self.session)))
+        ids = [*(it.id for it in step.inputs), *(it for event in replaced for it in event.data.ids)]
+        queued = sorted(
+            (self._queued[it] for it in ids if it in self._queued), key=lambda it: it.seq
+        )
         return [
-            message
-            for message in step.inputs
-            if (seq := self._queued.get(message.id)) is not None
-            and (message.source == "user" or not stopped or seq < stopped)
+            event.data.message
+            for event in queued
+            if event.data.message.source == "user" or not stopped or event.seq < stopped
         ]
+
+    def ended_by_plugins(self, turn: Turn) -> bool:
+        """And not by the user, a budget, a crash or the provider."""
+        if turn.reason is None or turn.reason.kind not in ("completed", "blocked", "max-tokens"):
+            return False
+        start, stop = self.span(self.trajectory.step(turn.steps[-1]))
+        return "budget/spent" not in takewhile("turn/end".__ne__, self.session.types[start:stop])
 
     def state(self, start: int, stop: int) -> Iterator[Record]:
         """The records of plugins between two positions."""
         for position in range(start, stop):
-            if not self.session.types[position].startswith(_REMADE):
+            if not self.session.types[position].startswith(_NOT_STATE):
                 for event in self.session.raw(position, position + 1):
                     data: Json = event.data
                     if type(data) is dict:

@@ -6,11 +6,13 @@ snapshot at the end of a turn, and it also sees what the user saved while the mo
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import accumulate, pairwise
 
 from dsh.agent import Agent
 from dsh.approval import ApprovalAsked, ApprovalDecided
 from dsh.history import OUTCOME_UNKNOWN, Rewound, ToolCalled, ToolReturned
+from dsh.session import Session, Sessions
 from dsh.tools import Tools
 
 from ._scan import ancestry
@@ -21,10 +23,16 @@ _LAG = 10  # in ms: file times come from a clock that ticks this coarsely
 
 
 class Activity:
-    """The spans of time, since an event, in which the session could change files."""
+    """The spans of time in which the session or its subagents could change files."""
 
     def __init__(self, agent: Agent, seq: int) -> None:
-        spans = sorted(_spans(agent, seq))
+        sessions, tools = agent.ctx.require(Sessions), agent.ctx.require(Tools).all(agent.ctx)
+        reading = {name for name, tool in tools.items() if tool.read_only}
+        spans = _spans(agent.session, seq, reading)
+        for child in sessions.descendants(agent.id):  # they go on after the call that began them
+            with closing(sessions.open(child)) as session:
+                spans += _spans(session, 0, reading)
+        spans.sort()
         self._starts = [start - _LAG for start, _ in spans]
         self._ends = list(accumulate((end for _, end in spans), max))
 
@@ -51,8 +59,7 @@ def _changed_at(path: str, before: Manifest, after: Manifest) -> int:
     return 0
 
 
-def _spans(agent: Agent, seq: int) -> list[tuple[float, float]]:
-    tools = agent.ctx.require(Tools).all(agent.ctx)
+def _spans(session: Session, seq: int, reading: set[str]) -> list[tuple[float, float]]:
     kinds = (ToolCalled, ToolReturned, ApprovalAsked, ApprovalDecided, Rewound, FilesRestored)
     running: dict[str | None, float] = {}  # by call; None is a rewind
     waiting: dict[str, str] = {}  # calls, by their request for approval
@@ -62,10 +69,10 @@ def _spans(agent: Agent, seq: int) -> list[tuple[float, float]]:
         if key in running:
             spans.append((running.pop(key), time))
 
-    for event in agent.session.read(*kinds, start=agent.session.position(seq)):
+    for event in session.read(*kinds, start=session.position(seq)):
         match record := event.data:
             case ToolCalled():
-                if record.name not in tools or not tools[record.name].read_only:
+                if record.name not in reading:
                     running[record.call_id] = event.time
             case ToolReturned(message):
                 if not message.text.endswith(OUTCOME_UNKNOWN):  # else it was logged much later

@@ -79,7 +79,7 @@ async def list_sessions(anywhere: bool, limit: int, subagents: bool, as_json: bo
 @_json
 @run_async
 async def search(words: tuple[str, ...], anywhere: bool, limit: int, as_json: bool) -> None:
-    """Find sessions with a message, call, result or title that holds all the words."""
+    """Find sessions by their text. One message, call, result or title must hold all words."""
     async with logs() as ctx:
         hits = await ctx.require(SessionIndex).search(
             " ".join(words), None if anywhere else here(), limit=limit + 1 if limit else None
@@ -118,7 +118,7 @@ async def show(
     patches: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Show what happened: the prompt, turns, steps, calls, timing, tokens and prefix breaks."""
+    """Show what happened. The prompt, turns, steps, calls, timing, tokens and prefix breaks."""
     from dsh.trajectory import Trajectory
 
     from . import _show, _verify
@@ -184,7 +184,7 @@ async def fork(prefix: str | None, step: int | None) -> None:
 @click.argument("prefixes", metavar="ID...", nargs=-1, required=True)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, also on a terminal.")
 def delete(prefixes: tuple[str, ...], yes: bool) -> None:
-    """Delete sessions, with their subagents' sessions, spills, snapshots and index rows."""
+    """Delete sessions. Their subagents' sessions, spills, snapshots and index rows go too."""
     titles = _titles(prefixes)
     if not yes and sys.stdin.isatty():  # outside the event loop, which would swallow Ctrl-C
         _print(f"{session_id}  {title}" for session_id, title in titles.items())
@@ -218,7 +218,7 @@ async def _delete(session_ids: list[str]) -> None:
 async def verify(
     prefix: str | None, profile: str | None, patches: tuple[Path, ...], as_json: bool
 ) -> int:
-    """Rebuild each request from the log, and check it against what was sent."""
+    """Check the log against what was sent. Each request is rebuilt from it."""
     from . import _verify
 
     async with logs() as ctx:
@@ -249,7 +249,7 @@ async def replay(
     workspace: Path | None,
     as_json: bool,
 ) -> int:
-    """Run a session against today's plugins, with no model, and show the first difference."""
+    """Run a session against today's plugins, with no model. Shows the first difference."""
     from contextlib import nullcontext
 
     from dsh.replay import read_log, replay
@@ -276,7 +276,7 @@ async def replay(
 @_json
 @run_async
 async def import_logs(paths: tuple[Path, ...], workspace: Path | None, as_json: bool) -> int:
-    """Import logs of the original DeepSeek Harness; by default all in $DSH_HOME/sessions."""
+    """Import logs of the original DeepSeek Harness. By default, all in $DSH_HOME/sessions."""
     from ._import import import_all
 
     async with logs() as ctx:

@@ -27,7 +27,7 @@ def log_commands(ctx: Context, commands: Commands, agents: Agents, sessions: Ses
             raise DshError("write /fork, or /fork STEP. `dsh session show` numbers the steps.")
         copy = trajectory.fork(sessions, source.session, int(step) if step else None)
         await invocation.screen.switch_to(await agents.open(source.cwd, resume=copy, latest=False))
-        return f"This is `{copy}`, a fork of `{source.id}`. The files are as they were."
+        return f"This is `{copy}`, a fork of `{source.id}`. No file was changed."
 
     def targets(agent: Agent) -> list[str]:
         rewinder = agent.ctx.get(Rewind)

@@ -118,7 +118,7 @@ class Sessions:
 
     async def delete(self, *session_ids: str) -> list[str]:
         """Delete them and their subagents' sessions, and give the ids; if one is in use, none."""
-        doomed = {member: None for it in session_ids for member in (*self._descendants(it), it)}
+        doomed = {member: None for it in session_ids for member in (*self.descendants(it), it)}
         for member in doomed:
             self.store.open(member, write=True).close()
         for member in doomed:
@@ -126,7 +126,7 @@ class Sessions:
             await self._ctx.parallel(session_deleted, member)
         return list(doomed)
 
-    def _descendants(self, session_id: str) -> list[str]:
+    def descendants(self, session_id: str) -> list[str]:
         """The ids of the sessions that it delegated to, and theirs."""
         own = read_header(self.store.header_line(session_id), session_id)
         children: dict[str | None, list[str]] = {}
