@@ -159,3 +159,8 @@ def test_a_mistake_in_a_provider_is_named(cli, user, server, message):
     result = cli.headless("--model", "mine/x", "Hi.")
     assert result.code == 2
     assert message in result.stderr
+
+
+async def test_a_cut_reply_is_no_answer_when_its_sequel_is_empty(harness, model):
+    model.script = [Reply("Half of", finish="length"), Reply(reasoning="hm"), "The whole."]
+    assert (await harness.run("Go.")).answer == "The whole."

@@ -19,7 +19,7 @@ def _complaint(reply: AssistantSaid, answer: str) -> tuple[str, Stop] | None:
             "Your reply was cut off at the output limit. Go on from exactly where it stopped.",
             Stop("the model's replies keep reaching the output limit.", "max-tokens"),
         )
-    if not answer.strip():
+    if not reply.message.text.strip():  # not `answer`, which may hold a reply that was cut off
         return (
             "Your reply held no answer and no tool call. Call a tool, or give your answer.",
             Stop("the model keeps replying with no answer.", "error"),
