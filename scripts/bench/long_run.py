@@ -37,7 +37,9 @@ class Script:
         self.faults = 0
         self.breaks = 0
         self.gaps: list[float] = []
+        self.cpu: list[float] = []  # unlike the gaps, this holds on a busy machine
         self.memory: list[float] = []
+        self._spent = 0.0
         self._model = model
         self._goal = steps
         self._fail_share = fail_share
@@ -59,12 +61,14 @@ class Script:
         return f"Read files for {self.steps} steps. " * 40 if summary else self._step()
 
     def _measure(self, request: Request) -> None:
+        spent = int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e6
         if last := self._last:
             kept = request.units[: len(last.units)] == last.units
             self.breaks += not kept
             if kept and self._calm:
                 self.gaps.append((request.arrived - last.ended) * 1000)
-        self._last = request
+                self.cpu.append(spent - self._spent)
+        self._last, self._spent = request, spent
         pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
         self.memory.append(pages * 4096 / 1e6)
 
@@ -130,6 +134,7 @@ def main() -> int:
             "prefix breaks": script.breaks,
             "summaries, prunings": f"{edits['compaction']}, {edits['pruning']}",
             "step gap (ms)": ends(script.gaps),
+            "CPU a step (ms)": ends(script.cpu),
             "memory (MB)": ends(script.memory),
             "log (MB)": f"{user.logs[-1].stat().st_size / 1e6:.1f}",
         }
@@ -138,7 +143,8 @@ def main() -> int:
         lines = shown.stdout.splitlines()
         totals = (line for line in lines if line.startswith(("Cache hits", "Prefix breaks")))
         print("dsh session show:", "; ".join(totals))
-        faults = (result.code, model.refusals, verified.code, script.breaks != edits.total())
+        unfinished = result.code or not result.stdout.endswith("Finished.\n")
+        faults = (unfinished, model.refusals, verified.code, script.breaks != edits.total())
         return int(any(faults))
 
 

@@ -121,3 +121,10 @@ def test_an_unknown_mode_is_a_usage_error(cli):
     result = cli.headless("--preset", "minimol", "Hi.")
     assert result.code == 2
     assert "Did you mean 'minimal'" in result.stderr
+
+
+async def test_creator_adds_to_the_standard_tools(harness):
+    await harness.start()
+    standard = offered(harness, harness.agent)
+    await harness.get(Presets).select(harness.agent, "creator")
+    assert offered(harness, harness.agent) > standard
