@@ -15,7 +15,7 @@ from ._registry import Registry
 from ._rows import Row, Rows
 from ._scope import Scope
 from ._services import Live, service, service_name
-from ._settings import Flag, Settings, flag, flags_of
+from ._settings import Flag, Settings, bounded, flag, flags_of
 from ._sources import Sources, editable_root, local_name, plugins_in, source_files, unit_name
 from ._text import printable
 from ._tree import Outcome, Tree, plugin_failed, plugins_changed, plugins_closing
@@ -54,6 +54,7 @@ __all__ = [
     "Unapproved",
     "accuse",
     "blame",
+    "bounded",
     "describe",
     "editable_root",
     "event",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import cattrs
 
 T = TypeVar("T")
+N = TypeVar("N", int, float)
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 _FLAG = "dsh.flag"
@@ -33,6 +34,18 @@ def flag(*names: str, default: T, **options: Any) -> T:
     A name without dashes makes a positional argument.
     """
     return attrs.field(default=default, metadata={_FLAG: (names, options)})
+
+
+def bounded(default: N, *, at_least: float | None = None, above: float | None = None) -> N:
+    """A config field for a number with a lower bound. `attrs.validators` takes 3 ms to import."""
+
+    def check(_: object, field: Any, value: float) -> None:
+        if at_least is not None and not value >= at_least:
+            raise ValueError(f"`{field.name}` must be at least {at_least:g}, not {value}")
+        if above is not None and not value > above:
+            raise ValueError(f"`{field.name}` must be above {above:g}, not {value}")
+
+    return attrs.field(default=default, validator=check)
 
 
 def flags_of(config: type[Any] | None) -> list[Flag]:

@@ -69,11 +69,16 @@ def _route(arguments: list[str]) -> int:
         return run_profile(["--profile", first, *rest], home, installed)
     elif first == "run":
         return run_profile(rest, home, installed)
-    elif first.startswith("-") or any(word.startswith("--profile") for word in rest):
-        return run_profile(arguments, home, installed)
-    elif " " in first or "\n" in first or not first.isascii():  # a prompt, not a mistyped name
+    elif (
+        first.startswith("-") or _is_prompt(first) or any(it.startswith("--profile") for it in rest)
+    ):
         return run_profile(arguments, home, installed)
     else:
         hint = nearest(first, [*profiles, *commands]) or ' For a task, use: dsh headless "TASK".'
         raise ConfigError(f"{first!r} is not a command or a profile.{hint}")
     return 0
+
+
+def _is_prompt(word: str) -> bool:
+    """As against a mistyped name."""
+    return " " in word or "\n" in word or not word.isascii()

@@ -2,7 +2,7 @@
 
 import attrs
 
-from dsh.core import Tree, plugin
+from dsh.core import Tree, bounded, plugin
 
 from ._pool import Pool
 from ._tools import Tools, Traits
@@ -38,8 +38,8 @@ __all__ = [
 
 @attrs.frozen
 class Config:
-    max_parallel: int = attrs.field(default=10, validator=attrs.validators.ge(1))
-    timeout: float = attrs.field(default=600.0, validator=attrs.validators.gt(0))
+    max_parallel: int = bounded(10, at_least=1)
+    timeout: float = bounded(600.0, above=0)
 
 
 @plugin

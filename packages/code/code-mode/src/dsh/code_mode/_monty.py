@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from dsh.core import DshError, explain
+from dsh.core import DshError, bounded, explain
 from dsh.scripts import Function, ScriptError
 
 if TYPE_CHECKING:
@@ -21,9 +21,9 @@ _WORKERS = 256  # scripts nest through subagents, so a small pool would deadlock
 
 @attrs.frozen
 class Limits:
-    timeout: float = attrs.field(default=30.0, validator=attrs.validators.gt(0))
-    memory_mib: int = attrs.field(default=256, validator=attrs.validators.gt(0))
-    max_calls: int = attrs.field(default=1000, validator=attrs.validators.gt(0))
+    timeout: float = bounded(30.0, above=0)
+    memory_mib: int = bounded(256, above=0)
+    max_calls: int = bounded(1000, above=0)
 
 
 class MontyRunner:

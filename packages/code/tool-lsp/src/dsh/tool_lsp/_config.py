@@ -5,6 +5,8 @@ from typing import Any
 
 import attrs
 
+from dsh.core import bounded
+
 
 @attrs.frozen
 class ServerConfig:
@@ -40,7 +42,7 @@ _KNOWN = (
 @attrs.frozen
 class Config:
     servers: tuple[ServerConfig, ...] = ()  # tried before the known ones
-    diagnostics_wait: float = attrs.field(default=3.0, validator=attrs.validators.ge(0))
+    diagnostics_wait: float = bounded(3.0, at_least=0)
 
     def candidates(self, path: str) -> list[ServerConfig]:
         return [server for server in (*self.servers, *_KNOWN) if server.language_of(path)]

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import attrs
 
 from dsh.agent import Agent, Input, Stop, agent_pre_step
-from dsh.core import Context, DshError, Home, Next, plugin
+from dsh.core import Context, DshError, Home, Next, bounded, plugin
 from dsh.fs import FileError, FileSystem, inside
 from dsh.system_prompt import FACT, SystemPrompt
 from dsh.tools import ToolCall, ToolResult, tools_execute
@@ -24,7 +24,7 @@ _LARGEST = 4 << 20  # bytes of a file
 
 @attrs.frozen
 class Config:
-    max_bytes: int = attrs.field(default=65_536, validator=attrs.validators.ge(1))
+    max_bytes: int = bounded(65_536, at_least=1)
 
 
 class _Reader:

@@ -12,7 +12,7 @@ import attrs
 import msgspec
 
 from dsh.agent import Agent, Agents, Input, Stop, agent_pre_step
-from dsh.core import Context, Next, plugin
+from dsh.core import Context, Next, bounded, plugin
 from dsh.jobs import Jobs
 from dsh.llm import AssistantMessage, Call, Text, ToolMessage, UserMessage
 
@@ -24,7 +24,7 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 @attrs.frozen
 class Config:
     remind_at: tuple[int, ...] = (3, 5, 8)
-    stop_at: int = attrs.field(default=12, validator=attrs.validators.ge(2))
+    stop_at: int = bounded(12, at_least=2)
     # These may repeat for as long as a job or a subagent runs.
     polling: tuple[str, ...] = ("job_output", "job_list", "list_agents", "terminal_read")
 

@@ -17,7 +17,7 @@ from dsh.agent import (
     agent_status,
     agent_unfinished,
 )
-from dsh.core import Context, Next, plugin
+from dsh.core import Context, Next, bounded, plugin
 from dsh.jobs import Jobs
 
 from ._records import Child, Spent, SubagentFinished, SubagentMerged, SubagentStarted, children_of
@@ -48,9 +48,9 @@ __all__ = [
 
 @attrs.frozen
 class Config:
-    max_depth: int = attrs.field(default=1, validator=attrs.validators.ge(0))
-    max_active: int = attrs.field(default=8, validator=attrs.validators.ge(1))  # for each parent
-    max_steps: int = attrs.field(default=200, validator=attrs.validators.ge(1))  # for each task
+    max_depth: int = bounded(1, at_least=0)
+    max_active: int = bounded(8, at_least=1)  # for each parent
+    max_steps: int = bounded(200, at_least=1)  # for each task
 
 
 @plugin

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import attrs
 
-from dsh.core import Context, DshError, Home, Next, plugin
+from dsh.core import Context, DshError, Home, Next, bounded, plugin
 from dsh.fs import FileSystem
 from dsh.llm import Text
 from dsh.session import session_deleted
@@ -71,7 +71,7 @@ def spill_local(ctx: Context, home: Home) -> Spills:
 
 @attrs.frozen
 class Config:
-    max_bytes: int = attrs.field(default=50_000, validator=attrs.validators.ge(2000))
+    max_bytes: int = bounded(50_000, at_least=2000)
 
 
 @plugin

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import attrs
 
-from dsh.core import Context, DshError, Live, plugin
+from dsh.core import Context, DshError, Live, bounded, plugin
 from dsh.http import Http
 from dsh.sandbox import Policies
 from dsh.tools import ToolCall, ToolError, ToolResult, Tools
@@ -24,9 +24,9 @@ _SNIPPET = 600
 @attrs.frozen
 class Config:
     allow: tuple[str, ...] = ()  # networks and host patterns that may be fetched though not public
-    fetch_timeout: float = attrs.field(default=30.0, validator=attrs.validators.gt(0))
+    fetch_timeout: float = bounded(30.0, above=0)
     search_provider: str | None = None  # by default, the first that has its key
-    search_timeout: float = attrs.field(default=60.0, validator=attrs.validators.gt(0))
+    search_timeout: float = bounded(60.0, above=0)
 
 
 @plugin
