@@ -1,5 +1,6 @@
 """One HTTP client for all plugins. It obeys the usual proxy and CA variables."""
 
+import importlib
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -79,6 +80,10 @@ class Http:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
         self._proxies: dict[str, str | None] = {}
+
+    def preload(self) -> None:
+        """Do the first request's slow import now. An app that waits for a person has the time."""
+        importlib.import_module("aiohttp")
 
     @asynccontextmanager
     async def post(
