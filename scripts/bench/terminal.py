@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
-from time import perf_counter, process_time
+from time import perf_counter, process_time, sleep
 
 from dsh.terminal._stream import MarkdownStream
 from dsh.testing import Cli, Model, Reply, Tty, User
@@ -109,6 +109,7 @@ def echo(user: User, model: Model, shape: str, pace: float) -> None:
     model.script = [Reply(reply(shape, 200_000), pace=pace)]
     with running(user) as tty:
         wait_for(tty, "deepseek-flash")
+        sleep(1)  # as long as a short message takes to type
         tty.send("go")
         wait_for(tty, "Writing")
         began = perf_counter()

@@ -1,7 +1,6 @@
 """The interactive app: from what the user sends to the agent, and from all state to a frame."""
 
 import asyncio
-import importlib
 import os
 import re
 import time
@@ -14,6 +13,7 @@ from dsh.commands import Commands
 from dsh.core import Context, DshError, Host, explain
 from dsh.course import PlanMode, is_planning
 from dsh.history import RequestFailed
+from dsh.http import Http
 from dsh.llm import Models, Part, Text
 from dsh.screen import ToolSummary, ending, missing_key
 from dsh.tools import ToolCall
@@ -184,8 +184,7 @@ class Terminal:
             await self._open()
         except DshError as error:
             return self.display.close(error)
-        # Not before the first frame, and not in the way of keys.
-        self._ctx.spawn(asyncio.to_thread(importlib.import_module, "._stream", __package__))
+        self._ctx.spawn(_preload(self._ctx.get(Http)))
         if prompt:
             await self._handle(*_Sent(prompt, literal=piped or prompt.startswith("!")))
         elif self.agent:
@@ -348,3 +347,20 @@ class Terminal:
     def _ring(self) -> None:
         if self._config.bell:
             self.display.send("\a")
+
+
+async def _preload(http: Http | None) -> None:
+    """Load what the first reply needs while the user types, in a thread so that keys go on."""
+
+    def load() -> None:
+        if http:
+            http.preload()
+        from ._code import Highlighter
+        from ._prose import prose
+
+        list(prose("x", 80))
+        for language in ("python", "bash"):
+            Highlighter(language)
+
+    await asyncio.sleep(0.05)  # the first frame comes first
+    await asyncio.to_thread(load)
