@@ -2,7 +2,9 @@
 
 import base64
 import re
+import shlex
 import subprocess
+import time
 
 import pytest
 
@@ -66,14 +68,14 @@ def test_a_turn_with_tools_then_exit_and_resume(app, model, user):
         assert terminal.text.count(line) == 1
     assert "exit code 3" in terminal.text
     assert "Hidden rest" not in terminal.text
-    assert re.search(r"workspace-write +context .*%\) · cache \d+% · \$\d", terminal.screen[-1])
+    assert re.search(r"write\n.*\n╰─ context .*%\) · cache \d+% · \$\d", terminal.text)
     assert COLOUR.search(terminal.raw)
     assert b"\x1b[?1049h" not in terminal.raw  # the alternate screen
     terminal.type("\x0f" * 4)
     terminal.expect("Hidden rest.")
     terminal.type(CONTROL_D)
     assert terminal.wait() == 0
-    assert "───" not in terminal.text
+    assert "╭─" not in terminal.text
 
     again = app(*terminal.screen[-1].removeprefix("To go on: dsh ").split())
     again.expect("It is done.")
@@ -140,7 +142,7 @@ def test_commands_and_files_complete(app, model, user):
     model.script = ["Seen."]
     terminal = app()
     terminal.type("/permi\tread\t\r")
-    terminal.until(lambda: "read-only" in terminal.screen[-1] and IDLE in terminal.text)
+    terminal.until(lambda: "flash · read-only" in terminal.text and IDLE in terminal.text)
     finish(terminal, "/hel", "Start dsh afresh")
     finish(terminal, "/modle", "Did you mean 'model'?")
     terminal.type("explain @pars")
@@ -239,14 +241,14 @@ def test_questions_and_a_plan_review(app, model):
     terminal.type("\x1b[Z")  # shift+tab
     terminal.expect("plan mode")
     terminal.send("go")
-    for question, keys in [("Which one?", DOWN), ("Which ones?", " 3"), ("Why?", "1 因为")]:
-        terminal.expect(question)
+    for number, keys in [("1/3", DOWN), ("2/3", " 3"), ("3/3", "1 因为")]:
+        terminal.expect(f"{number} · Wh")
         terminal.send(keys)
     terminal.expect("Approve")
     assert "1. First step" in terminal.text
     assert model.last.last_result == "one: Green\nmany: Red; Blue\nfree: 1 因为"
     finish(terminal, "", "Built.")
-    assert "plan mode" not in terminal.screen[-1]
+    assert "plan mode" not in terminal.screen[-3]
 
 
 def test_todos_goals_jobs_and_subagents_are_shown(app, model, user):
@@ -306,13 +308,13 @@ def test_control_sequences_never_reach_the_terminal(app, model, user):
 def test_narrow_windows_chinese_and_no_color(app, model):
     text = "这是一个很长的句子，它必须在窄窗口里换行，而且不能丢字。" * 3
     model.script = [Reply(list(text)), "```python\nif x: pass\n```\nEnd."]
-    terminal = app(size=(36, 12), env={"NO_COLOR": "1", "XTERM_VERSION": "1"})
+    terminal = app(size=(38, 12), env={"NO_COLOR": "1", "XTERM_VERSION": "1"})
     terminal.send("你好")
     terminal.until(lambda: text in terminal.text.replace("\n", "") and IDLE in terminal.text)
-    for columns in (20, 60):
+    for columns, top in [(24, "╭─ dee… · workspace-wri…"), (60, "╭─ deepseek/deepseek-flash")]:
         terminal.resize(columns, 12)
-        terminal.until(lambda columns=columns: terminal.screen.count("─" * columns) == 2)
-        assert terminal.text.count("─" * 10 + "\n") == 2
+        terminal.expect(top)
+        assert terminal.text.count("╭─") == terminal.text.count("╰─") == 1
     finish(terminal, "more", "End.")
     assert "▌ 你好" in terminal.text
     assert not COLOUR.search(terminal.raw)
@@ -325,7 +327,7 @@ def test_a_long_reply_is_printed_once_and_in_order(app, model):
     terminal.expect("x299")
     terminal.expect(IDLE)
     assert re.findall(r"Line (\d+)", terminal.text) == [str(n) for n in range(300)]
-    assert terminal.text.count("─" * 80) == 2
+    assert terminal.text.count("╭─") == 1
 
 
 def test_a_reply_that_breaks_off_is_marked_and_a_bad_key_points_to_login(app, model, user):
@@ -366,6 +368,17 @@ def test_reloads_appear_and_leave_the_draft_and_an_open_approval(app, model, use
     assert terminal.text.count("▌ go") == 1
 
 
+def test_the_session_goes_on_after_its_registry_restarts(app, model, user):
+    model.script = ["First.", "Second."]
+    terminal = app()
+    finish(terminal, "go", "First.")
+    user.write_patch([{"id": "agent", "config": {"permission": "read-only"}}])
+    terminal.expect("First.", 2)
+    finish(terminal, "more", "Second.")
+    assert "read-only" in terminal.screen[-3]
+    assert (said(user), len(user.logs)) == (["go", "more"], 1)
+
+
 def test_an_overdue_reload_can_be_forced(app, model, user):
     model.script = [Reply(["Slow", " reply"], hold=Hold(after=2))]
     terminal = app("go on", size=(140, 24))
@@ -386,7 +399,7 @@ def test_restart_resumes_with_the_patch_but_not_a_flag_that_was_overruled(app, m
     terminal.send("/restart")
     terminal.expect("First.", 2)
     finish(terminal, "more", "Second.")
-    assert "low · read-only" in terminal.screen[-1]
+    assert "low · read-only" in terminal.screen[-3]
     assert (said(user), len(user.logs)) == (["go on", "more"], 1)
 
 
@@ -440,3 +453,31 @@ def test_piped_output_is_the_answer_alone(cli, model, user):
     assert said(user) == ["sum it up\n\nthe data"]
     result = cli.run()
     assert (result.code, "Give a prompt" in result.stderr) == (2, True)
+
+
+@pytest.mark.counterpart
+def test_a_terminal_that_rewraps_is_left_with_one_prompt_and_every_line(
+    install, cli, model, user, tmp_path_factory
+):
+    model.script = ["One.\n\nTwo."]
+    command = [install.apt("tmux"), "-u", "-S", tmp_path_factory.mktemp("t") / "s"]
+
+    def tmux(*words):
+        options = {"env": user.env, "cwd": user.workspace, "check": True, "encoding": "utf-8"}
+        return subprocess.run([*command, *words], stdout=subprocess.PIPE, **options).stdout
+
+    def shown(text):
+        return wait_until(lambda: text in (it := tmux("capture-pane", "-p", "-S", "-99")) and it)
+
+    tmux("new", "-d", "-x", "100", "-y", "20", shlex.join([cli.executable, "go on"]))
+    try:
+        shown("Two.")
+        shown(IDLE)
+        for columns, model_name in [(38, "deepseek-flash"), (70, "deepseek/deepseek-flash")]:
+            time.sleep(0.5)  # right after printing, the app would sooner leave a line than erase
+            tmux("resize-window", "-x", str(columns))
+            assert (
+                shown(f"One.\n\nTwo.\n\n╭─ {model_name} · workspace-write\n│ › Ask").count("╰") == 1
+            )
+    finally:
+        tmux("kill-server")

@@ -80,8 +80,19 @@ async def test_resume_names_what_is_wrong(harness):
         await command(harness, "/resume zzz")
 
 
-async def test_new_starts_a_session_in_the_same_workspace(harness):
+async def test_new_starts_a_session_with_the_same_settings(harness):
     await harness.start()
+    await command(harness, "/model deepseek-v4-pro")
+    await command(harness, "/permission read-only")
     _, shown = await command(harness, "/new")
     assert shown.id != harness.agent.id
     assert shown.cwd == harness.agent.cwd
+    assert (shown.model.model, shown.workplace.permission) == ("deepseek-v4-pro", "read-only")
+
+
+async def test_jobs_are_listed_and_killed(harness):
+    await harness.call("bash", command="sleep 600", description="x", run_in_background=True)
+    assert "bash-1 [running] sleep 600" in (await command(harness, "/jobs"))[0]
+    assert "bash-1 [killed]" in (await command(harness, "/jobs kill bash-1"))[0]
+    with pytest.raises(DshError, match="there is no job 'bash-9'"):
+        await command(harness, "/jobs kill bash-9")

@@ -75,20 +75,30 @@ class Dialog:
             self.answer.set_result(picked)
 
     def frame(self, width: int, height: int, typed: str) -> Frame:
+        top, side, bottom = edges("yellow")
         title = [(self.header, "bold yellow"), DOT] if self.header else []
-        above = [rule(width, "yellow"), *wrap(*title, (self.question, "bold"), width=width)]
-        above += self._window(
-            [self._option(at, width) for at in range(len(self.options))], height - len(above) - 5
+        above = list(
+            wrap(
+                *title,
+                (self.question, "bold"),
+                width=width,
+                first=top,
+                rest=(f"{side[0]} ", side[1]),
+            )
         )
-        keys = ["↑↓ move"] * bool(self.options) + ["space tick"] * self.multiple
-        hint = " · ".join([*keys, "enter confirm", f"esc {self.escape}"])
-        below = [rule(width, "yellow"), row((hint, "dim"), width=width)]
+        options = [self._option(at, width - 2) for at in range(len(self.options))]
+        rows = self._window(options, height - len(above) - 4)
         label = (self.field, "dim" if self.typing else "")
         if self.field and not self.typing:
-            above.append(row(self._lead(len(self.options)), label, width=width))
-        prompt = row(self._lead(self.cursor)) if self.typing else None
+            rows.append(row(self._lead(len(self.options)), label, width=width - 2))
+        keys = ["↑↓ move"] * bool(self.options) + ["space tick"] * self.multiple
+        help = " · ".join([*keys, "enter confirm", f"esc {self.escape}"])
         return Frame(
-            above, prompt, () if typed else row(label, width=width - 6), below, self.secret
+            [*above, *([*row(side), *line] for line in rows)],
+            row(side, self._lead(self.cursor)) if self.typing else None,
+            () if typed else row(label, width=width - 9),
+            [row(bottom, (help, "dim"), width=width)],
+            self.secret,
         )
 
     def _toggle(self) -> None:
@@ -120,5 +130,6 @@ class Dialog:
         return [*lines, row((f"  … {hidden} more", "dim"))] if hidden else lines
 
 
-def rule(width: int, style: str = "dim") -> Line:
-    return row(("─" * width, style))
+def edges(style: str) -> tuple[tuple[str, str], ...]:
+    """The top, side and bottom of the bracket around the input."""
+    return ("╭─ ", style), ("│ ", style), ("╰─ ", style)

@@ -1,4 +1,8 @@
-"""The terminal itself: lines printed for good, and under them a live region around the input."""
+"""The terminal itself: lines printed for good, and under them a live region around the input.
+
+Nothing in the region spans the window. A terminal that is made narrower wraps such lines, and may
+push them into the scrollback, where they can no longer be erased.
+"""
 
 import asyncio
 import math
@@ -27,7 +31,7 @@ _BEGIN, _END = "\x1b[?2026h", "\x1b[?2026l"  # terminals that know these show th
 
 class Frame(NamedTuple):
     above: Sequence[Line] = ()  # where room is short, the first lines go
-    prompt: Line | None = None  # leads the input; None hides that
+    prompt: Line | None = None  # leads the input, its first piece every row; None hides the input
     hint: Sequence[tuple[str, str]] = ()  # follows it
     below: Sequence[Line] = ()
     secret: bool = False
@@ -42,6 +46,10 @@ class _Output(Vt100_Output):
     def flush(self) -> None:
         if not self.held:
             super().flush()
+
+    def erase_down(self) -> None:
+        # From the second column: from the top left corner, tmux would copy it to the scrollback.
+        self.write_raw("\x1b[2K\x1b[C\x1b[J\r")
 
 
 class _Application(Application[None]):
@@ -133,7 +141,7 @@ class Display:
     def _input_window(self, buffer: Buffer) -> Window:
         def lead(line: int, wrapped: int) -> Any:
             prompt = self._frame.prompt or []
-            return " " * span(prompt) if line or wrapped else prompt
+            return [*prompt[:1], ("", " " * span(prompt[1:]))] if line or wrapped else prompt
 
         def hint() -> Any:
             return list(self._frame.hint)

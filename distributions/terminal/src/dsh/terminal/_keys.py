@@ -32,13 +32,13 @@ KEYS = """\
 | `ctrl+o` | The last result or reasoning in full; again, the one before |
 | `ctrl+g` | Edit the input in `$VISUAL` or `$EDITOR` |
 | `ctrl+l` | Draw the conversation again |
-| `ctrl+c` `ctrl+d` | Clear the input, exit |
+| `ctrl+c` `ctrl+d` | Interrupt or clear the input; exit |
 """
 
 
 def key_bindings(app: "Terminal", editor: Editor) -> KeyBindings:
     """Of two bindings that apply, the later wins."""
-    keys, buffer = KeyBindings(), editor.buffer
+    keys, buffer, view = KeyBindings(), editor.buffer, app.view
     chatting = Condition(lambda: not editor.lent)
 
     def on(*names: str, when: Condition = chatting) -> Callable[[_Action], None]:
@@ -74,7 +74,7 @@ def key_bindings(app: "Terminal", editor: Editor) -> KeyBindings:
 
     @on("tab")
     def follow_up() -> None:
-        if app.running and buffer.text.strip():
+        if app.kept.running and buffer.text.strip():
             app.submit(later=True)
 
     @on("up", "c-p")
@@ -95,7 +95,7 @@ def key_bindings(app: "Terminal", editor: Editor) -> KeyBindings:
 
     @keys.add(Keys.BracketedPaste)
     def paste(event: KeyPressEvent) -> None:
-        if not (dialog := app.dialog) or dialog.field:
+        if not (dialog := view.dialog) or dialog.field:
             if dialog:
                 dialog.cursor = len(dialog.options)
             editor.paste(event.data)
@@ -116,15 +116,15 @@ def key_bindings(app: "Terminal", editor: Editor) -> KeyBindings:
 
     # Dialogs
 
-    asked = Condition(lambda: app.dialog is not None)
-    on("up", "c-p", "s-tab", when=asked)(lambda: app.dialog and app.dialog.move(-1))
-    on("down", "c-n", "tab", when=asked)(lambda: app.dialog and app.dialog.move(1))
-    on("enter", when=asked)(lambda: app.dialog and app.dialog.confirm(buffer.text))
-    on("escape", when=asked)(lambda: app.dialog and app.dialog.close())
+    asked = Condition(lambda: view.dialog is not None)
+    on("up", "c-p", "s-tab", when=asked)(lambda: view.dialog and view.dialog.move(-1))
+    on("down", "c-n", "tab", when=asked)(lambda: view.dialog and view.dialog.move(1))
+    on("enter", when=asked)(lambda: view.dialog and view.dialog.confirm(buffer.text))
+    on("escape", when=asked)(lambda: view.dialog and view.dialog.close())
 
     @keys.add(Keys.Any, filter=asked)
     def character(event: KeyPressEvent) -> None:
-        if app.dialog and event.data.isprintable() and not app.dialog.press(event.data):
+        if view.dialog and event.data.isprintable() and not view.dialog.press(event.data):
             buffer.insert_text(event.data)
 
     return keys

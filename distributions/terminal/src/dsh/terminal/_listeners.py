@@ -56,21 +56,21 @@ def listen(ctx: Context, app: "Terminal") -> None:
 
     @ctx.on(reload_pending)
     def waits(blockers: Sequence[str], overdue: bool) -> None:
-        app.reload_note = "Reload pending"
+        app.view.reload_note = "Reload pending"
         if overdue:
-            app.reload_note += (
+            app.view.reload_note += (
                 f": it waits for {', '.join(blockers)}. /reload force applies it now."
             )
         app.display.refresh()
 
     @ctx.on(reload_done)
     def reloaded(report: Reloaded) -> None:
-        app.reload_note = ""
+        app.view.reload_note = ""
         out.notice(report.text, _RELOAD_LEVELS.get(report.outcome, "warning"))
 
     @ctx.on(plugins_changed)
     def changed() -> None:
-        app.reload_note = ""
+        app.view.reload_note = ""
         app.display.refresh()
 
     @ctx.on(plugin_failed)

@@ -89,6 +89,9 @@ class Captured(io.TextIOBase):
         self._scrollback = scrollback
         self._partial = ""
 
+    def fileno(self) -> int:
+        return 2  # for a library that hands its stderr to a child process
+
     def write(self, text: str, /) -> int:
         whole, newline, self._partial = (self._partial + text).rpartition("\n")
         if newline:

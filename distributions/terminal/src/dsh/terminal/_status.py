@@ -60,30 +60,24 @@ def queued(agent: Agent, width: int) -> list[Line]:
     return _some(lines)
 
 
-def status(agent: Agent, width: int) -> list[Line]:
-    """On one line if it fits, else on two."""
-    figures = status_of(agent)
-    goal = goal_of(agent.session)
+def settings(agent: Agent, width: int) -> Line:
+    """The model and the modes. Where room is short, the model's name gives way."""
+    status, goal = status_of(agent), goal_of(agent.session)
     modes: list[Part] = [
-        (figures.mode, _MODES.get(figures.mode, "dim")),
+        (status.mode, _MODES.get(status.mode, "dim")),
         ("plan mode" if is_planning(agent.session) else "", "bold yellow"),
         (f"goal, round {goal.rounds + 1}" if goal and goal.status == "active" else "", "magenta"),
     ]
-    nearly_full = (figures.context_used or 0) > 0.7
-    numbers = [
-        (it, "yellow" if nearly_full and not at else "dim")
-        for at, it in enumerate(figures.figures())
-    ]
-    right = row(*joined(numbers), width=width)
-    left: Line = []
-    for name in (figures.model, figures.model.partition("/")[2]):
-        left = row(*joined([(f"{name} {figures.effort or ''}".strip(), "dim"), *modes]))
-        if (gap := width - span(left) - span(right)) >= 2:
-            return [[*left, *(row(" " * gap) if right else []), *right]]
-    # The mode matters more than the end of a model's name.
-    end = row(DOT, *joined(modes), width=max(width - 6, 1))
-    name = row((figures.model.partition("/")[2], "dim"), width=width - span(end))
-    return [left if span(left) <= width else [*name, *end], *([right] if right else [])]
+    end = row(DOT, *joined(modes), width=max(width - 4, 1))
+    name, room = f"{status.model} {status.effort or ''}".strip(), width - span(end)
+    return [*row((name if len(name) <= room else name.partition("/")[2], "dim"), width=room), *end]
+
+
+def figures(agent: Agent) -> list[Part]:
+    status = status_of(agent)
+    full = (status.context_used or 0) > 0.7
+    words = status.figures()
+    return joined((it, "yellow" if full and it.startswith("context") else "dim") for it in words)
 
 
 def _some(lines: list[Line]) -> list[Line]:

@@ -3,6 +3,8 @@
 from dsh.agent import Agent, Agents
 from dsh.commands import Commands, Invocation
 from dsh.core import Context, DshError, plugin
+from dsh.history import ModelSelected
+from dsh.jobs import Jobs
 from dsh.questions import Option, Question, ask
 from dsh.session import Sessions
 
@@ -11,7 +13,7 @@ _OFFERED = 20
 
 @plugin
 def session_commands(ctx: Context, commands: Commands, agents: Agents, sessions: Sessions) -> None:
-    """The commands `/help`, `/new` and `/resume`."""
+    """The commands `/help`, `/new`, `/resume` and `/jobs`."""
 
     @commands.register(ctx, "help")
     async def list_commands(invocation: Invocation) -> str:
@@ -25,8 +27,12 @@ def session_commands(ctx: Context, commands: Commands, agents: Agents, sessions:
 
     @commands.register(ctx)
     async def new(invocation: Invocation) -> None:
-        """Start a new session in this workspace."""
-        await invocation.screen.switch_to(await agents.create(invocation.agent.cwd))
+        """Start a new session, with the same model and permission."""
+        old = invocation.agent
+        agent = await agents.create(old.cwd, permission=old.workplace.permission)
+        if agent.model != old.model:
+            agent.session.append(ModelSelected(old.model))
+        await invocation.screen.switch_to(agent)
 
     def ids(agent: Agent) -> list[str]:
         return [it.id for it in sessions.store.list(agent.cwd)[:_OFFERED] if it.id != agent.id]
@@ -36,6 +42,19 @@ def session_commands(ctx: Context, commands: Commands, agents: Agents, sessions:
         """Go on with an earlier session."""
         if chosen := invocation.argument or await _choose(invocation.agent):
             await invocation.screen.switch_to(await agents.open(None, resume=chosen, latest=False))
+
+    @commands.register(ctx, usage="[kill ID]")
+    async def jobs(invocation: Invocation) -> str:
+        """List the background jobs, or end one."""
+        agent, words = invocation.agent, invocation.argument.split()
+        registry = agent.ctx.require(Jobs)
+        if words and (len(words) != 2 or words[0] != "kill"):
+            raise DshError("write /jobs, or /jobs kill ID.")
+        if words and (job := registry.get(agent, words[1])).status == "running":
+            await job.kill()
+            agent.inject(f"The user has ended the job {job.id}.", source="job")
+        listing = "\n".join(map(str, registry.of(agent)))
+        return f"```\n{listing}\n```" if listing else "There are no jobs."
 
 
 async def _choose(agent: Agent) -> str:
