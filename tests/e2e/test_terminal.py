@@ -443,13 +443,16 @@ def test_piped_input_is_the_first_message_and_keys_still_work(tty, model, user):
     terminal.expect("First.")
     finish(terminal, "more", "Second.")
     assert said(user) == ["!touch never", "more"]
+    assert terminal.text.lstrip().startswith("dsh · ")
 
 
-def test_piped_output_is_the_answer_alone(cli, model, user):
+def test_piped_output_is_the_answer_alone(cli, tty, model, user):
     model.script = [call("glob", pattern="*"), "The **answer**.\x1b[2J"]
-    result = cli.run("sum it up", stdin="the data\n")
-    assert (result.code, result.stdout) == (0, "The **answer**.\\x1b[2J\n")
-    assert "dsh: glob *" in result.stderr
+    answer = user.folder / "answer"
+    with user.write("input", "the data\n").open() as source, answer.open("w") as sink:
+        terminal = tty("sum it up", stdin=source, stdout=sink)
+    assert (terminal.wait(), answer.read_text()) == (0, "The **answer**.\\x1b[2J\n")
+    assert terminal.text == "dsh: glob *"
     assert said(user) == ["sum it up\n\nthe data"]
     result = cli.run()
     assert (result.code, "Give a prompt" in result.stderr) == (2, True)

@@ -23,7 +23,6 @@ from ._kept import Kept
 from ._keys import key_bindings
 from ._lines import ACCENT, DOT
 from ._listeners import listen
-from ._piped import first_prompt
 from ._scrollback import Captured
 from ._sender import Sender, Sent
 from ._transcript import LONG_TURN, Transcript
@@ -33,12 +32,17 @@ _SECOND_PRESS = 2.0  # seconds
 
 
 class Terminal:
-    def __init__(self, ctx: Context, agents: Agents, config: Config) -> None:
+    def __init__(
+        self, ctx: Context, agents: Agents, config: Config, prompt: str, *, piped: bool
+    ) -> None:
         self.kept = ctx.keep("state", lambda: Kept(ctx.require(Host)))
         self.kept.interrupt = self.interrupt
         self._ctx = ctx
         self._agents = agents
         self._config = config
+        # Text from elsewhere never runs as a shell command, and no reload sends it again.
+        first = Sent(prompt, literal=piped or prompt.startswith("!"))
+        self._first = first if prompt and not self.agent else None
         self._out = self.kept.out
         self._sent: asyncio.Queue[Sent] = asyncio.Queue()
         self._editor = Editor(ctx, self.kept.draft, lambda: self._out.changed())
@@ -54,11 +58,7 @@ class Terminal:
         return self.kept.agent
 
     async def run(self) -> int:
-        prompt = "" if self.agent else await first_prompt(self._config)
-        if piped := not os.isatty(0):  # it is used up, so keys come from the output's terminal
-            with open(os.ttyname(1), "rb") as keyboard:
-                os.dup2(keyboard.fileno(), 0)
-        self._ctx.spawn(self._converse(prompt, piped))
+        self._ctx.spawn(self._converse())
         captured: Any = Captured(self._out)
         try:
             with redirect_stdout(captured), redirect_stderr(captured):
@@ -134,15 +134,14 @@ class Terminal:
 
     # The conversation
 
-    async def _converse(self, prompt: str, piped: bool) -> None:
+    async def _converse(self) -> None:
         try:
             agent = await self._open()
         except DshError as error:
             return self.display.close(error)
         self._ctx.spawn(_preload(self._ctx.get(Http)))
-        if prompt:
-            sent = Sent(prompt, literal=piped or prompt.startswith("!"))
-            await self._sender.send(agent, sent)
+        if self._first:
+            await self._sender.send(agent, self._first)
         else:
             with suppress(DshError):  # it is reported with the first message
                 await self._sender.has_key(agent)

@@ -1,7 +1,5 @@
 """With no terminal to draw on: one turn, with the answer on stdout and the rest on stderr."""
 
-import asyncio
-import os
 import sys
 from contextlib import redirect_stdout
 
@@ -14,22 +12,10 @@ from dsh.session import Event, Notice, Record, Session, session_event
 
 from ._config import Config
 
-MAX_INPUT_BYTES = 16 * 1024**2
-
-
-async def first_prompt(config: Config) -> str:
-    """The command line's words, then whatever was piped in."""
-    data = (
-        b"" if os.isatty(0) else await asyncio.to_thread(sys.stdin.buffer.read, MAX_INPUT_BYTES + 1)
-    )
-    if len(data) > MAX_INPUT_BYTES:
-        raise ConfigError(f"the input is over {MAX_INPUT_BYTES >> 20} MiB. Name a file instead.")
-    pieces = " ".join(config.prompt), data.decode("utf-8-sig", "backslashreplace")
-    return "\n\n".join(it.rstrip() for it in pieces if it.strip())
-
 
 class Piped:
-    def __init__(self, ctx: Context, agents: Agents, config: Config) -> None:
+    def __init__(self, ctx: Context, agents: Agents, config: Config, prompt: str) -> None:
+        self._prompt = prompt
         self._ctx = ctx
         self._agents = agents
         self._config = config
@@ -48,7 +34,7 @@ class Piped:
 
     async def _start(self) -> None:
         config = self._config
-        if not (prompt := await first_prompt(config)):
+        if not self._prompt:
             raise ConfigError(
                 'the output is not a terminal that dsh can draw on. Give a prompt: dsh "do this".'
             )
@@ -57,7 +43,7 @@ class Piped:
         )
         self._ctx.require(Models).check(agent.ctx, agent.model)
         self._started.append(agent.id)
-        agent.followup(prompt)
+        agent.followup(self._prompt)
 
     def _report(self, session: Session, event: Event[Record]) -> None:
         record = event.data
