@@ -45,7 +45,7 @@ class Trust:
         self._known_folders = {os.path.dirname(path) for path in self._digests}
 
     def expose(self, folder: str) -> None:
-        if folder not in self._exposed:
+        if self._exposed.isdisjoint((folder, *map(str, Path(folder).parents))):
             self._append({"exposed": folder})
 
     def is_exposed(self, path: Path) -> bool:
