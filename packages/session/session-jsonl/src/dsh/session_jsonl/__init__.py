@@ -13,6 +13,8 @@ from dsh.session import Header, Journal, SessionStore, Stored
 
 from ._journal import FileJournal
 
+__all__ = ["FileJournal", "JsonlStore", "session_jsonl"]
+
 
 def _folder_name(cwd: str) -> str:
     readable = re.sub(r"[^A-Za-z0-9_.]+", "-", os.path.basename(cwd))[:40]
