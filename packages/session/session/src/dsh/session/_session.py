@@ -4,6 +4,7 @@ An event is written before anyone hears of it. Only an index stays in memory: ol
 back from the journal, so a long session costs about as much as a short one.
 """
 
+import asyncio
 import sys
 import time
 from array import array
@@ -21,6 +22,7 @@ from ._store import Journal
 
 R = TypeVar("R", bound=Record)
 _RECENT = 64
+_SLICE = 1000
 _envelope = msgspec.json.Decoder(Event[msgspec.Raw]).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -150,17 +152,25 @@ class Session:
 
     def project(self, cls: type[P]) -> P:
         """The projection, up to date. Only events since the last call are applied."""
+        state: Any = self._advance(cls, sys.maxsize).state
+        return state
+
+    async def prepare(self, cls: type[Projection]) -> None:
+        """Bring a projection up to date in slices, so that a long log holds up no other work."""
+        while self._advance(cls, _SLICE).cursor < len(self):
+            await asyncio.sleep(0)
+
+    def _advance(self, cls: type[Projection], most: int) -> _View:
         key = f"{cls.__module__}.{cls.__qualname__}"
         view = self._views.get(key)
         if view is None or view.cls is not cls:
             view = self._views[key] = _View(cls)
-        types, kinds = self._types, view.kinds
-        while (position := view.cursor) < len(types):
+        types, kinds, stop = self._types, view.kinds, view.cursor + most
+        while (position := view.cursor) < len(types) and position < stop:
             view.cursor += 1
             if (kind := kinds.get(types[position])) and (event := self._event(position, kind)):
                 view.state.apply(event)
-        state: Any = view.state
-        return state
+        return view
 
     def read(self, *kinds: type[R], start: int = 0, stop: int | None = None) -> Iterator[Event[R]]:
         """The events of those types, between two positions."""
