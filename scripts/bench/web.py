@@ -151,8 +151,8 @@ async def long_session(browser: Browser, folder: Path, steps: int, runs: int) ->
                 await page.wait_for_selector("#session-long")
                 began = perf_counter()
                 await page.goto(url.replace("/?", f"/s/long{path}?"), wait_until="commit")
-                last = f"() => document.querySelector('{items}')?.textContent.includes('f{steps - 1}.py')"
-                await page.wait_for_function(last)
+                text = f"document.querySelector('{items}')?.textContent"
+                await page.wait_for_function(f"() => {text}.includes('f{steps - 1}.py')")
                 times.append((perf_counter() - began) * 1000)
                 gaps += [] if run else await page.locator(items).evaluate(SCROLL)
             await page.close()

@@ -167,6 +167,7 @@ async def test_pickers_and_commands_are_the_shared_ones(site, model):
         ("model", "deepseek/deepseek-v4-pro"),
         ("permission", "read-only"),
         ("preset", "minimal"),
+        ("preset", "standard"),
     ):
         await site.act("chat.pick", session=session, command=command, value=value)
         await eventually(lambda value=value: f'value="{value}" selected' in tab.html)

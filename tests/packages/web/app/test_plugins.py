@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from dsh.core import Host
 from dsh.testing import call
 
@@ -127,3 +129,13 @@ async def test_a_waiting_approval_and_its_tab_outlive_reloads(site, model):
     await site.act("plugin.disable", row="web-prompts")
     await tab.shows("Gave up.")
     assert "nobody is here" in tab.text
+
+
+async def test_the_example_in_the_manual_works(site, model, user):
+    manual = (Path(__file__).parents[4] / "docs/web.md").read_text()
+    user.write_plugin("step_counter", manual.split("```python\n")[1].split("```")[0])
+    model.script = [call("glob", pattern="*.py"), "Done."]
+    await site.start()
+    tab, _ = await site.chat("Look")
+    await tab.shows("Steps 2 so far")
+    assert "Looked for *.py" in tab.text

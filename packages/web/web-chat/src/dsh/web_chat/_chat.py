@@ -7,6 +7,7 @@ import attrs
 from dsh.agent import Agents
 from dsh.commands import Commands
 from dsh.core import Context, flag, plugin
+from dsh.history import Progress
 from dsh.session import Sessions
 from dsh.web import Logs, Markup, Visit, Web
 
@@ -40,8 +41,9 @@ def web_chat(
     drafts = Drafts(ctx, web, agents, sessions, config.workspace)
     composer = Composer(ctx, web, logs, commands, drafts)
 
-    def draw(visit: Visit, **values: object) -> Markup:
-        session, agent = logs.titled(visit), logs.live(visit.session_id)
+    async def draw(visit: Visit, **values: object) -> Markup:
+        session = await logs.open(visit, Progress)
+        agent = logs.live(session.id)
         transcript = Transcript(visit, session, agent, streams)
         return templates.draw(
             "chat.html",
@@ -55,8 +57,8 @@ def web_chat(
     @web.page(ctx, "/")
     async def new_session(visit: Visit) -> Markup:
         visit.session_id = (await drafts.of(visit.url.query.get("workspace"))).id
-        return draw(visit, fresh=True)
+        return await draw(visit, fresh=True)
 
     @web.page(ctx, "/s/{session}", "Chat")
-    def chat(visit: Visit) -> Markup:
-        return draw(visit, fresh=False)
+    async def chat(visit: Visit) -> Markup:
+        return await draw(visit, fresh=False)

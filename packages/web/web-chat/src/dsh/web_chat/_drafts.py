@@ -1,7 +1,6 @@
 """The session behind the page for a new one: a real agent, so commands and pickers work on it.
 
-There is one for each workspace, until it is used. One that nobody looks at is closed, which
-deletes its log.
+There is one for each workspace, until it is used. The log of an unused one goes when dsh exits.
 """
 
 import asyncio
@@ -14,7 +13,6 @@ from dsh.core import Context, DshError
 from dsh.session import Sessions
 from dsh.web import Form, Reply, Web
 
-_SWEEP_SECONDS = 30
 _RETRY_SECONDS = 3
 _PATIENCE = 0.5  # a plugin may ask for approval as an agent starts, and the page must show that
 
@@ -49,14 +47,12 @@ class Drafts:
     def __init__(
         self, ctx: Context, web: Web, agents: Agents, sessions: Sessions, first: Path | None
     ) -> None:
-        self._web = web
         self._agents = agents
         self._sessions = sessions
         self._first = workspace_of(first)
         self._drafts = ctx.keep("drafts", dict[str, _Draft])
         self._opened = ctx.keep("workspaces", set[str])
         web.action(ctx, "chat.open")(self._open)
-        ctx.spawn(self._sweep())
 
     async def of(self, workspace: str | None) -> Agent:
         cwd = workspace or self._first
@@ -82,16 +78,3 @@ class Drafts:
             raise DshError("that is not the path of a folder.") from None
         self._opened.add(cwd)
         return Reply(go="/" if cwd == self._first else f"/?workspace={quote(cwd)}")
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            for cwd, draft in list(self._drafts.items()):
-                agent = draft.agent
-                if self._drafts[cwd] is not draft or not draft.started.done():
-                    continue
-                if draft.spent or not agent or agent.ctx.closed:
-                    del self._drafts[cwd]
-                elif not self._web.is_watched(agent.id):
-                    del self._drafts[cwd]
-                    await agent.close()

@@ -1,6 +1,7 @@
 """Runs actions. A request that is sent again, after a lost reply, runs only once."""
 
 import asyncio
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -11,7 +12,17 @@ from dsh.llm import well_formed
 from dsh.web import Action, Download, Reply, Web
 
 _REMEMBERED = 1000
-Runs = dict[str, asyncio.Task[Reply | Download]]  # by the key that the page gave
+
+
+class _Refusal(NamedTuple):
+    """An error without its traceback, which would keep the request's body in memory."""
+
+    status: int
+    text: str
+
+
+_Result = Reply | Download | _Refusal
+Runs = dict[str, asyncio.Task[_Result]]  # by the key that the page gave
 
 
 class Api:
@@ -24,11 +35,9 @@ class Api:
         if (action := self._web.actions.get(name)) is None:
             raise http.HTTPNotFound(text=f"There is no action {name!r}. Its plugin is not running.")
         body = await _read(request, action.limit)
-        try:
-            result = await self._run(action, body, request.headers.get("Idempotency-Key"))
-        except Exception as error:
-            status = 400 if isinstance(error, DshError) else 500
-            return http.Response(status=status, text=well_formed(explain(error)))
+        result = await self._once(action, body, request.headers.get("Idempotency-Key"))
+        if isinstance(result, _Refusal):
+            return http.Response(status=result.status, text=result.text)
         if isinstance(result, Download):
             disposition = f"attachment; filename*=UTF-8''{quote(result.name, safe='')}"
             headers = {"Content-Type": result.media_type, "Content-Disposition": disposition}
@@ -37,17 +46,24 @@ class Api:
         result = msgspec.structs.replace(result, toast=words.get(result.toast, result.toast))
         return http.Response(body=msgspec.json.encode(result), content_type="application/json")
 
-    async def _run(self, action: Action, body: bytes, key: str | None) -> Reply | Download:
+    async def _once(self, action: Action, body: bytes, key: str | None) -> _Result:
         if key is None:
-            return await action.run(body)
+            return await _run(action, body)
         if key not in self._runs:
-            self._runs[key] = asyncio.create_task(action.run(body))
+            self._runs[key] = asyncio.create_task(_run(action, body))
             if len(self._runs) > _REMEMBERED:
                 del self._runs[next(iter(self._runs))]
         result = await asyncio.shield(self._runs[key])
         if isinstance(result, Download):
             self._runs.pop(key, None)  # it changed nothing, and may be large
         return result
+
+
+async def _run(action: Action, body: bytes) -> _Result:
+    try:
+        return await action.run(body)
+    except (Exception, SystemExit) as error:
+        return _Refusal(400 if isinstance(error, DshError) else 500, well_formed(explain(error)))
 
 
 async def _read(request: http.Request, limit: int) -> bytes:

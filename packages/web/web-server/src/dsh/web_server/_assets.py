@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from aiohttp import web as http
 
-from dsh.web import Web
+from dsh.web import Markup, Web
 
 OWN = Path(__file__).with_name("static")
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -28,6 +28,14 @@ class Assets:
             ]
             self._listed = (self._web.epoch, urls)
         return self._listed[1]
+
+    def links(self) -> Markup:
+        """For the head of the page. Our modules load side by side, not import by import."""
+        sheets = [("stylesheet", url) for url in self.urls() if ".css?" in url]
+        modules = [("modulepreload", f"/static/_/{it.name}") for it in sorted(OWN.glob("*.js"))]
+        return Markup().join(
+            Markup('<link rel="{}" href="{}">').format(*it) for it in sheets + modules
+        )
 
     async def serve(self, request: http.Request) -> http.StreamResponse:
         row, name = request.match_info["row"], request.match_info["file"]

@@ -62,11 +62,7 @@ class Server:
         await self._runner.cleanup()
 
     async def _page(self, _: http.Request) -> http.Response:
-        sheets = (url for url in self._assets.urls() if ".css?" in url)
-        links = Markup().join(
-            Markup('<link rel="stylesheet" href="{}">').format(it) for it in sheets
-        )
-        page = Markup(_SHELL.read_text("utf-8")).format(styles=links)
+        page = Markup(_SHELL.read_text("utf-8")).format(links=self._assets.links())
         return http.Response(text=page, content_type="text/html")
 
     async def _login(self, request: http.Request) -> http.Response:

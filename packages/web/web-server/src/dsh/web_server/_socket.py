@@ -20,7 +20,7 @@ from ._frame import Frames
 
 _MESSAGE_LIMIT = 16 * 1024
 _FRAME_SECONDS = 0.012
-_SHARE = 0.2  # of the process's time, at most, goes to drawing for all tabs together
+_SHARE = 0.4  # of the process's time, at most, goes to drawing for all tabs together
 
 
 class _Go(msgspec.Struct, tag="go"):

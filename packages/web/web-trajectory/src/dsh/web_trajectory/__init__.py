@@ -29,9 +29,9 @@ def web_trajectory(ctx: Context, web: Web, logs: Logs, sessions: Sessions) -> No
     web.assets(ctx, _HERE / "static")
 
     @web.page(ctx, "/s/{session}/trajectory", "Trajectory")
-    def page(visit: Visit) -> Markup:
+    async def page(visit: Visit) -> Markup:
         """The query's `step` (or `seq`) and `row` say what is chosen, and `q` what is sought."""
-        session = logs.titled(visit)
+        session = await logs.open(visit, Trajectory)
         trajectory = session.project(Trajectory)
         steps, number = trajectory.steps, visit.number("step")
         if number is None and (seq := visit.number("seq")) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dsh.agent import Agent, Agents, agent_created, agent_status, workspace_of
 from dsh.core import Context, DshError, plugin, service
 from dsh.history import title_of
-from dsh.session import Session, Sessions, session_deleted, session_event
+from dsh.session import Projection, Session, Sessions, session_deleted, session_event
 
 from ._visit import Visit
 from ._web import Web
@@ -31,8 +31,15 @@ class Logs:
         visit.watch(visit.session_id)
         return self.read(visit.session_id)
 
-    def titled(self, visit: Visit) -> Session:
-        """`shown`, for a page: the session's title becomes the tab's."""
+    async def open(self, visit: Visit, *projections: type[Projection]) -> Session:
+        """`shown`, for a page: it reads a long log without blocking, and sets the tab's title."""
+        if (wanted := visit.session_id) and not self.live(wanted) and wanted not in self._readers:
+            visit.watch(wanted)
+            reader = await asyncio.to_thread(self._sessions.open, wanted)
+            if self._readers.setdefault(wanted, reader) is not reader:
+                reader.close()
+        for projection in projections:
+            await self.shown(visit).prepare(projection)
         session = self.shown(visit)
         visit.title = title_of(session) or visit.t("New session")
         return session

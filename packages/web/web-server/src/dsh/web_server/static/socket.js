@@ -58,6 +58,7 @@ export function connect() {
   };
   own.onmessage = async (message) => {
     await show(JSON.parse(message.data)).catch(reportError);
+    if (document.hidden) await aWhile();
     own.send('{"type":"shown"}');
   };
   own.onclose = async () => {
@@ -65,6 +66,15 @@ export function connect() {
     setState(refused ? "locked" : "offline");
     if (!refused) setTimeout(connect, Math.min(2000, 50 * 2 ** failures++));
   };
+}
+
+/** A tab that nobody sees can do with a frame a second. */
+function aWhile() {
+  return new Promise((resolve) => {
+    const signal = AbortSignal.timeout(1000);
+    signal.onabort = resolve;
+    document.addEventListener("visibilitychange", resolve, { signal });
+  });
 }
 
 /** @param {Frame} frame */
