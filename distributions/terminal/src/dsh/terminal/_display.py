@@ -84,6 +84,7 @@ class Display:
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         self._drawn_at = self._printed_at = 0.0
+        self._key_waits = self._behind = False
         depth = ColorDepth.from_env() or ColorDepth.DEPTH_4_BIT
         output: Any = _Output.from_pty(sys.stdout, os.environ.get("TERM"), depth)
         self._output: _Output = output
@@ -106,6 +107,7 @@ class Display:
             after_render=lambda _: self._end_frame(),
         )
         self.app.ttimeoutlen = self.app.timeoutlen = 0.03  # how long Esc may be the start of a key
+        self.app.key_processor.after_key_press += self._on_key
 
     async def run(self) -> None:
         """Until `close`, or until the terminal goes away."""
@@ -155,6 +157,9 @@ class Display:
             get_line_prefix=lead,
         )
 
+    def _on_key(self, _: object) -> None:
+        self._key_waits = True
+
     def _begin_frame(self) -> None:
         if self._timer:
             self._timer.cancel()
@@ -167,7 +172,9 @@ class Display:
             self._size = size
         try:
             self._prepare()
-            if lines := self._scrollback.take(size.columns, _SLICE):
+            # With a backlog, the frame that echoes a key lays out next to nothing.
+            hurried, self._key_waits = self._key_waits and self._behind, False
+            if lines := self._scrollback.take(size.columns, _SLICE / 10 if hurried else _SLICE):
                 self.app.renderer.erase()
                 self._print(lines)
             self._frame = self._fitted(self._compose(size.columns, size.rows))
@@ -177,8 +184,9 @@ class Display:
     def _end_frame(self) -> None:
         self._output.held = False
         self.send(_END)
-        if self._scrollback.busy or self._frame.moving:
-            self.refresh(0 if self._scrollback.busy else 0.1)
+        self._behind = self._scrollback.busy
+        if self._behind or self._frame.moving:
+            self.refresh(0 if self._behind else 0.1)
 
     def _fitted(self, frame: Frame) -> Frame:
         """A region taller than the window would leave parts of itself in the scrollback."""
