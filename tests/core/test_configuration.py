@@ -70,7 +70,7 @@ def test_the_homes_patch_may_name_another_profiles_row(rows, user):
         ("- id: tools\n  config:\n    timeot: 1", 3, "Did you mean 'timeout'"),
         ("- id: tools\n  config:\n    timeout: soon", 3, "expected a number, not the text 'soon'"),
         ("- id: tools\n  config:\n    timeout: ${UNSET}", 3, "UNSET is not set"),
-        ("- id: tools\n  config: {max_parallel: 0}", 2, "'max_parallel' must be >= 1"),
+        ("- id: tools\n  config: {max_parallel: 0}", 2, "`max_parallel` must be at least 1"),
         ("- id: llm\n  config: {a: 1}", 2, "takes no config"),
         ("- insert:\n    - id: tools", 2, "is taken by"),
         ("id: tools", 1, "must be a list"),
