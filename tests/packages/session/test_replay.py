@@ -11,7 +11,7 @@ from dsh.subprocess import Command, Subprocess
 from dsh.system_prompt import SystemPrompt
 from dsh.testing import Failure, Hold, Reply, call
 from dsh.tools import ToolError, ToolResult, Tools, tools_post_execute, tools_pre_execute
-from dsh.workplace import working_in
+from dsh.workplace import Workplace, working_in
 
 
 def counter(description="Count words.", extra=0):
@@ -223,4 +223,32 @@ async def test_a_listener_cannot_act_through_the_seams(record, harness, workspac
     (workspace / "f").unlink()
     with pytest.raises(AssertionError, match="in a replay"):
         await harness.replay(log, busy)
+    assert not (workspace / "f").exists()
+
+
+async def test_a_plugin_that_acts_does_not_run_and_its_tools_come_from_the_log(record, harness):
+    starts = []
+
+    @plugin(acts=True)
+    def server(ctx: Context, tools: Tools) -> None:
+        starts.append(1)
+
+        @tools.register(ctx)
+        async def far_away() -> str:
+            return "there"
+
+    log = await record([call("far_away"), "done"], server, counter())
+    assert (await harness.replay(log, server, counter()), starts) == (2, [1])
+    with pytest.raises(AssertionError, match=r"(?s)the list of tools.*-far_away"):
+        await harness.replay(log, counter())
+
+
+async def test_the_seams_refuse_while_plugins_start(record, harness, workspace):
+    @plugin
+    async def eager(subprocess: Subprocess) -> None:
+        with working_in(Workplace("none", str(workspace), "workspace-write")):
+            await subprocess.run(Command(("touch", "f")))
+
+    with pytest.raises(ConfigError, match="no program runs in a replay"):
+        await harness.replay(await record(["done"]), eager)
     assert not (workspace / "f").exists()

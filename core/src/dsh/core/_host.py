@@ -31,6 +31,10 @@ class App(Protocol):
     async def run(self) -> int: ...
 
 
+def _idle() -> None:
+    """Holds the place of a plugin that would act."""
+
+
 @service("host")
 class Host:
     def __init__(
@@ -42,11 +46,16 @@ class Host:
         installed: Installed | None = None,
         safe: bool = False,
         extra_rows: Sequence[Row] = (),
+        inert: bool = False,
     ) -> None:
-        """`extra_rows` are laid over the profile, each replacing the row of its id."""
+        """`extra_rows` are laid over the profile, each replacing the row of its id.
+
+        In an `inert` host, the rows of apps and of plugins that act are there, but do nothing.
+        """
         self.profile = profile
         self.patches = patches
         self.safe = safe
+        self.inert = inert
         self.extra_rows = extra_rows
         self.home = home or Home()
         self.installed = installed or Installed(self.home, safe)
@@ -119,6 +128,9 @@ class Host:
         part_of = row.id if len(plugins) > 1 else None
         for plugin in plugins:
             own = row._replace(id=f"{row.id}.{plugin.name}") if part_of else row
+            if self.inert and (plugin.acts or plugin.provides == "app"):
+                specs.append(Spec(own, Plugin(_idle, guard=False), None, None, part_of))
+                continue
             try:
                 config = plugin.config and settings.fill(
                     plugin.config, row.config, row.config_origin

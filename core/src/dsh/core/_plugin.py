@@ -25,10 +25,11 @@ class Need(NamedTuple):
 class Plugin:
     """What `@plugin` makes of a function."""
 
-    def __init__(self, function: Callable[..., object], guard: bool) -> None:
+    def __init__(self, function: Callable[..., object], guard: bool, acts: bool = False) -> None:
         self.function = function
         self.name: str = function.__name__
         self.guard = guard
+        self.acts = acts
         self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
             function
         )
@@ -85,17 +86,23 @@ class Plugin:
         return hint
 
 
+_Decorator = Callable[[Callable[..., object]], Plugin]
+
+
 @overload
 def plugin(function: Callable[..., object], /) -> Plugin: ...
 @overload
-def plugin(*, guard: bool) -> Callable[[Callable[..., object]], Plugin]: ...
 def plugin(
-    function: Callable[..., object] | None = None, /, *, guard: bool = False
-) -> Plugin | Callable[[Callable[..., object]], Plugin]:
+    *, guard: bool = False, acts: bool = False
+) -> Callable[[Callable[..., object]], Plugin]: ...
+def plugin(
+    function: Callable[..., object] | None = None, /, *, guard: bool = False, acts: bool = False
+) -> Plugin | _Decorator:
     """Make a plugin of a function: sync or async, returning its service or yielding it.
 
-    While a `guard` is configured but not active, what it guards refuses to run.
+    While a `guard` is configured but not active, what it guards refuses to run. One that `acts`
+    reaches outside the process unasked, as by starting a server, so an inert host does not run it.
     """
     if function is None:
-        return lambda function: Plugin(function, guard)
-    return Plugin(function, guard)
+        return lambda function: Plugin(function, guard, acts)
+    return Plugin(function, guard, acts)

@@ -9,7 +9,15 @@ from msgspec.structs import replace
 
 from dsh.agent import Agent, agent_request, agent_request_error
 from dsh.core import service
-from dsh.history import AssistantSaid, History, RequestFailed, RequestHeader, RequestSent, UserSaid
+from dsh.history import (
+    AssistantSaid,
+    History,
+    OutsideTools,
+    RequestFailed,
+    RequestHeader,
+    RequestSent,
+    UserSaid,
+)
 from dsh.invariants import Invariants
 from dsh.llm import AssistantMessage, Body, Call, ModelChoice, ModelError, Models, Request
 from dsh.system_prompt import SystemPrompt
@@ -92,4 +100,7 @@ class Requests:
         logged = agent.session.latest(RequestHeader)
         if logged and not (now := now.after(logged)).changed:
             return logged
+        outside = OutsideTools(self._tools.outside(agent.ctx))
+        if outside != (agent.session.latest(OutsideTools) or OutsideTools(())):
+            agent.session.append(outside)
         return agent.session.append(now).data

@@ -7,7 +7,7 @@ from typing import TypedDict, TypeVar, Unpack
 
 from dsh.agent import Agent
 from dsh.core import Context, DshError, Registry, Scope, Tree, nearest, service
-from dsh.history import ToolKind
+from dsh.history import OutsideTool, ToolKind
 from dsh.llm import Call, Json, ToolSchema
 
 from ._pipeline import run_pipeline
@@ -108,6 +108,13 @@ class Tools:
         return ctx.scope.view(
             (self, "schemas"), lambda _: tuple(tool.schema for tool in self.offered(ctx).values())
         )
+
+    def outside(self, ctx: Context) -> tuple[OutsideTool, ...]:
+        """Those in scope that come from plugins that act."""
+        mounts = self._tree.mounts.values()
+        acting = {it.id for it in mounts if it.spec.plugin and it.spec.plugin.acts}
+        theirs = (it for it in self.all(ctx).values() if it.owner in acting)
+        return tuple(OutsideTool(it.owner, it.schema, it.read_only) for it in theirs)
 
     def prepare(
         self, agent: Agent, call: Call, among: Mapping[str, Tool] | None = None

@@ -68,7 +68,7 @@ def hmr(ctx: Context, host: Host, commands: Commands | None, config: Config) -> 
         idle = [f"- {host.tree.graph.why(mount)}" for mount in mounts if mount.state != "active"]
         return "\n\n".join([f"{len(active)} active: {', '.join(active)}", "\n".join(idle)]).strip()
 
-    if config.watch:
+    if config.watch and not host.inert:
         ctx.spawn(watch())
     if commands:
         commands.register(ctx, usage="[force]")(reload)

@@ -138,7 +138,7 @@ class _Machine:
                 await self._sandbox.kill(request_timeout=3)
 
 
-@plugin
+@plugin(acts=True)
 async def e2b_world(
     ctx: Context, credentials: Credentials, config: Config
 ) -> AsyncIterator[Remote]:

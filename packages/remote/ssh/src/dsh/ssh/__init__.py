@@ -92,7 +92,7 @@ async def _run(config: Config, command: str) -> Channel:
     return _Channel(connection, process)
 
 
-@plugin
+@plugin(acts=True)
 async def ssh(config: Config) -> AsyncIterator[Remote]:
     """Connects to a machine by SSH, for `fs-remote` and `subprocess-remote`."""
     async with Remote(

@@ -170,6 +170,19 @@ class RequestHeader(Record, frozen=True):
         return replace(self, changed=tuple(name for name, differs in differences if differs))
 
 
+class OutsideTool(Value, frozen=True):
+    row: str
+    schema: ToolSchema
+    read_only: bool = False
+
+
+class OutsideTools(Record, frozen=True):
+    """The tools of plugins that act, from here on. A replay cannot ask those for their tools."""
+
+    TYPE = "request/outside-tools"
+    tools: tuple[OutsideTool, ...]
+
+
 class RequestSent(Record, frozen=True):
     TYPE = "request/sent"
     digest: str

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from dsh.core import ConfigError, Host, Row
+from dsh.core import Host, Row
 from dsh.session import Session
 
 from ._compare import Difference
@@ -33,12 +33,11 @@ async def replay(
 
     `live` names read-only tools to really run, and facts, as `fact:NAME`, to compare too.
     """
-    host = Host(profile or recorded.header.profile or "base", patches, extra_rows=rows)
+    host = Host(profile or recorded.header.profile or "base", patches, extra_rows=rows, inert=True)
     with tempfile.TemporaryDirectory() as empty:
         cwd = workspace or (recorded.header.cwd if os.path.isdir(recorded.header.cwd) else empty)
         try:
-            if problems := await start_inert(host):
-                raise ConfigError(f"cannot replay while a plugin does not run: {problems[0]}")
+            await start_inert(host)
             return await Player(host.tree.ctx, recorded, live).play(str(cwd))
         finally:
             await host.tree.close()

@@ -1,18 +1,18 @@
 """Stands in for the user, the model and the tools, around everything that plugins do."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
 from dsh.agent import Agent, Agents, Input, Stop, agent_pre_step, agent_request
 from dsh.approval import DENY, ONCE, UNAVAILABLE, ApprovalRequest, Decision, approval_request
-from dsh.core import ConfigError, Context, Next, nearest
-from dsh.history import HistoryEdited, Splice
+from dsh.core import ConfigError, Context, Host, Next, nearest
+from dsh.history import HistoryEdited, OutsideTools, Splice
 from dsh.llm import AssistantMessage, ModelChoice, Reply, Request, Text, llm_stream
 from dsh.session import Session
 from dsh.system_prompt import FACT
-from dsh.tools import ToolCall, ToolResult, Tools, tools_execute, tools_post_execute
+from dsh.tools import ToolCall, ToolError, ToolResult, Tools, tools_execute, tools_post_execute
 from dsh.trajectory import CallTrace, Step, Trajectory, Turn
 
 from ._compare import Difference, Parts, ending, headers, inputs, results
@@ -40,6 +40,7 @@ class Player:
         self._waiting: list[Step] = []  # the rest of its turn
         self._sent: set[str] = set()  # the ids of messages that came from the recording
         self._generation = 0
+        self._stand_ins: dict[str, Callable[[], None]] = {}  # how to withdraw each
         ctx.on(agent_pre_step, priority=_OUTERMOST)(self._begin_step)
         ctx.on(agent_request, priority=-_OUTERMOST)(self._edit_history)
         ctx.on(llm_stream, priority=-_OUTERMOST)(self._reply)
@@ -127,7 +128,23 @@ class Player:
         if self._difference or not self._waiting:
             return Stop("the replay ends here.", "aborted", discard_input=True)
         self._step = self._waiting.pop(0)
+        if outside := self._recording.outside_tools(self._step):
+            self._stand_in(outside)
         return admitted
+
+    def _stand_in(self, outside: OutsideTools) -> None:
+        """Offers the tools of plugins that do not run here, if their rows are still there."""
+
+        async def never(call: ToolCall) -> None:
+            raise ToolError(f"{call.name} cannot run in a replay.")
+
+        tools, mounts = self._ctx.require(Tools), self._ctx.require(Host).tree.mounts
+        while self._stand_ins:
+            self._stand_ins.popitem()[1]()
+        for row, schema, read_only in map(msgspec.structs.astuple, outside.tools):
+            if row in mounts and (ctx := mounts[row].ctx) and schema.name not in tools.all(ctx):
+                undo = tools.register_schema(ctx, schema, never, read_only=read_only)
+                self._stand_ins[schema.name] = undo
 
     def _without_doubles(self, messages: Input) -> Input:
         """A message that a plugin has sent again takes the place of the recorded one."""

@@ -9,7 +9,15 @@ import msgspec
 
 from dsh.agent import Dropped, Queued
 from dsh.approval import ApprovalAsked, ApprovalDecided
-from dsh.history import Entry, History, HistoryEdited, ModelSelected, ToolCalled, ToolReturned
+from dsh.history import (
+    Entry,
+    History,
+    HistoryEdited,
+    ModelSelected,
+    OutsideTools,
+    ToolCalled,
+    ToolReturned,
+)
 from dsh.llm import Json, UserMessage
 from dsh.session import Event, Record, Session
 from dsh.trajectory import Step, Trajectory, Turn
@@ -85,6 +93,12 @@ class Recording:
         start, stop = self.span(step)
         events = self.session.read(ModelSelected, PermissionSet, start=start, stop=stop)
         return [event.data for event in events]
+
+    def outside_tools(self, step: Step) -> OutsideTools | None:
+        """If they changed with this step."""
+        start, stop = self.span(step)
+        events = list(self.session.read(OutsideTools, start=start, stop=stop))
+        return events[-1].data if events else None
 
     def decision(self, step: Step, call_id: str) -> ApprovalDecided | None:
         start, stop = self.span(step)

@@ -1,14 +1,13 @@
 """A profile without the parts that act on the world."""
 
-from dsh.core import DshError, Host, Spec, plugin
+from dsh.core import ConfigError, DshError, Host, Spec, plugin, service_name
 from dsh.fs import Denied, FileSystem
 from dsh.session import SessionStore
 from dsh.subprocess import Subprocess
 
 from ._memory import MemoryStore
 
-# These act by themselves, not through a tool or a seam.
-_ACTING = ("hmr", "hooks", "rewind", "session-title", "telemetry")
+_SEAMS = (FileSystem, Subprocess)
 
 
 @plugin
@@ -17,20 +16,24 @@ def memory_store() -> SessionStore:
     return MemoryStore()
 
 
-async def start_inert(host: Host) -> list[str]:
-    """Gives a sentence for each plugin that failed."""
-    rows = (row for row in host.rows(host.compose()) if not _acts(row.id, row.name))
-    await host.start([_inert(spec) for spec in host.prepare(rows) if _provides(spec) != "app"])
-    # The providers stay, since tools and policies ask them what kind of world this is.
-    if fs := host.tree.ctx.get(FileSystem):
+async def start_inert(host: Host) -> None:
+    tree, specs = host.tree, [*map(_inert, host.prepare(host.rows(host.compose())))]
+    # Providers come first, so that the seams refuse by the time that any other plugin starts.
+    # They stay, since tools and policies ask them what kind of world this is.
+    await host.start([spec for spec in specs if _provides(spec)])
+    if fs := tree.ctx.get(FileSystem):
         vars(fs)["writable"] = _no_writing
-    if subprocess := host.tree.ctx.get(Subprocess):
+    if subprocess := tree.ctx.get(Subprocess):
         vars(subprocess)["spawn"] = _no_process
-    return [str(mount.failure) for mount in host.tree.mounts.values() if mount.failure]
-
-
-def _acts(*names: object) -> bool:
-    return any(f"{name}-".startswith(f"{it}-") for name in names for it in _ACTING)
+    await host.start(specs)
+    for mount in tree.mounts.values():
+        if mount.failure:
+            raise ConfigError(f"cannot replay while a plugin does not run: {mount.failure}")
+        if mount.state != "active" and _provides(mount.spec) in map(service_name, _SEAMS):
+            raise ConfigError(
+                f"the row {mount.id} needs another machine, and a replay connects to none. "
+                "Replay under a --profile that works on this one."
+            )
 
 
 def _provides(spec: Spec) -> str | None:

@@ -47,11 +47,10 @@ async def logs() -> AsyncGenerator[Context]:
 
 @asynccontextmanager
 async def everything(profile: str | None, patches: Sequence[Path] = ()) -> AsyncGenerator[Context]:
-    """A whole profile but for its app."""
-    host = Host(profile or "base", patches)
-    specs = host.prepare(host.rows(host.compose()))
+    """A whole profile but for its app and the plugins that act."""
+    host = Host(profile or "base", patches, inert=True)
     try:
-        await host.start([it for it in specs if not (it.plugin and it.plugin.provides == "app")])
+        await host.start()
         yield host.tree.ctx
     finally:
         for failure in filter(None, (mount.failure for mount in host.tree.mounts.values())):

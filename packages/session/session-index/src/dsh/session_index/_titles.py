@@ -16,7 +16,7 @@ _SYSTEM = (
 )
 
 
-@plugin
+@plugin(acts=True)
 def session_title(ctx: Context, models: Models) -> None:
     """Has the model name each new session, beside its first turn. Nothing waits for that."""
 

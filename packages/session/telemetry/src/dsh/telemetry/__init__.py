@@ -15,7 +15,7 @@ class Config:
     content: bool = False  # also send prompts, replies, arguments, results and error messages
 
 
-@plugin
+@plugin(acts=True)
 def telemetry(ctx: Context, config: Config) -> None:
     """Projects the log to OpenTelemetry traces, if a collector is configured."""
     variable = os.environ.get
