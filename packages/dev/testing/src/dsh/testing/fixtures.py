@@ -57,11 +57,11 @@ def tty(cli: Cli) -> Iterator[Callable[..., Tty]]:
     def open_one(
         *arguments: str | Path,
         size: tuple[int, int] = (80, 24),
-        env: Environment = {},
+        env: Environment | None = None,
         **options: Any,
     ) -> Tty:
         def start(**streams: Any) -> Process:
-            variables = {"TERM": "xterm-256color", **env}
+            variables = {"TERM": "xterm-256color", **(env or {})}
             return cli.start(*arguments, env=variables, **{**streams, **options})
 
         opened.append(Tty(start, *size))
