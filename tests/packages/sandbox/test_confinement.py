@@ -44,6 +44,37 @@ async def test_writes_stay_inside(start, sh, user, harness, backend):
     assert backend.startswith(logged["data"]["backend"])
 
 
+async def test_attributes_outside_stay_as_they_are(start, sh, user):
+    before = (outside := user.write(user.home / "file", "kept")).stat()
+    (user.workspace / "link").symlink_to(outside)
+    await start()
+    for attempt in (
+        "chmod 777 ~/file",
+        "chmod -R 777 ..",
+        "chmod 777 link",
+        "cd ~ && chmod 777 file",
+        "chmod 777 /dev/fd/3 3< ~/file",
+        "chown $(id -u) ~/file",
+        "touch -d 2001-01-01 link",
+        python("import os; os.fchmod(os.open('link', os.O_RDONLY), 0)"),
+        python("import os; os.utime(os.open('link', os.O_RDONLY), (1, 1))"),
+        python("import os; os.setxattr('link', 'user.a', b'1')"),
+    ):
+        assert "sandbox_permissions" in await sh(attempt), attempt
+    assert outside.stat().st_ctime_ns == before.st_ctime_ns
+
+
+async def test_attributes_inside_can_change(start, sh, user):
+    (user.workspace / "link").symlink_to(user.home)
+    await start()
+    script = """set -e; mkdir d; echo > d/f; chmod 751 d/f; touch -d @1000.5 d/f /dev/null
+        chown -h $(id -u) link d/f; touch -h -d @7 link; cp -a d link $TMPDIR
+        tar cf a.tar d link; mkdir x; tar xpf a.tar -C x; (cd d; chmod g+w ../d/f)
+        stat -c '%a %Y' d/f $TMPDIR/d/f x/d/f x/link; chmod 1 none 2>&1 | grep -c 'No such'"""
+    assert await sh(script) == "771 1000\n751 1000\n751 1000\n777 7\n1"
+    assert (user.workspace / "d/f").stat().st_mtime == 1000.5
+
+
 async def test_read_only(start, sh, user, harness):
     await start()
     await harness.new_agent(permission="read-only")

@@ -67,7 +67,8 @@ def probe(backend: Backend) -> str | None:
             top = os.path.realpath(made)
             os.mkdir(inner := os.path.join(top, "inner"))
             policy = Policy("probe", inner, inner, (inner,), (), (), (), True, {})
-            done = backend.start(policy, ["/bin/sh", "-c", "echo >inner/yes; echo >no"], run)
+            script = "echo >no; command -p chmod 700 inner && echo >inner/yes"
+            done = backend.start(policy, ["/bin/sh", "-c", script], run)
             if os.path.exists(os.path.join(top, "no")):
                 return "it let a forbidden write through"
             if not os.path.exists(os.path.join(inner, "yes")):

@@ -5,7 +5,6 @@ the child itself, which would need a full fork of the harness.
 """
 
 import ctypes
-import errno
 import os
 import queue
 import struct
@@ -25,17 +24,16 @@ SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
 AF_UNIX, AF_NETLINK = 1, 16
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 4, 22, 38
-_IO_URING_SETUP = 425
-# By machine: its AUDIT_ARCH value, and the number of socket().
-_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198), "riscv64": (0xC00000F3, 198)}
+_PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 4, 38
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE.
-_EVERYDAY_CAPABILITIES = 0b100_1111_1011
+EVERYDAY = 0b100_1111_1011
+READ_PROCESSES = 1 << 19  # SYS_PTRACE
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(function: Any, *arguments: object) -> int:
+def call(name: str, *arguments: object) -> int:
+    function = getattr(_libc, name)
     result = function(*(ctypes.c_long(it) if isinstance(it, int) else it for it in arguments))
     if result < 0:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))
@@ -45,7 +43,7 @@ def _call(function: Any, *arguments: object) -> int:
 @cache
 def landlock_abi() -> int:
     try:
-        return _call(_libc.syscall, _CREATE_RULESET, None, 0, 1)
+        return call("syscall", _CREATE_RULESET, None, 0, 1)
     except OSError:
         return 0
 
@@ -53,7 +51,7 @@ def landlock_abi() -> int:
 def restrict(handled: int, scopes: int, rules: Iterable[tuple[str, int]]) -> None:
     """Of the `handled` rights, leave this thread only those that `rules` give below a path."""
     attributes = struct.pack("3Q", handled, 0, scopes)
-    ruleset = _call(_libc.syscall, _CREATE_RULESET, attributes, len(attributes), 0)
+    ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     try:
         for path, rights in rules:
             try:
@@ -64,48 +62,24 @@ def restrict(handled: int, scopes: int, rules: Iterable[tuple[str, int]]) -> Non
             # A rule that is refused only leaves its path closed.
             _libc.syscall(_ADD_RULE, ruleset, 1, rule, 0)
             os.close(handle)
-        _call(_libc.prctl, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-        _call(_libc.syscall, _RESTRICT_SELF, ruleset, 0)
+        call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        call("syscall", _RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)
 
 
 def shield_harness() -> None:
     """Keep this thread's children from reading the harness's memory and environment through it."""
-    _call(_libc.prctl, _PR_SET_DUMPABLE, 0, 0, 0, 0)
+    call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
+    keep_capabilities(EVERYDAY)
+
+
+def keep_capabilities(kept: int) -> None:
+    """Leave this thread no others, if it is root's."""
     header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
-    _call(_libc.capget, header, sets)
-    effective, permitted = (it & _EVERYDAY_CAPABILITIES for it in struct.unpack("6I", sets.raw)[:2])
-    _call(_libc.capset, header, struct.pack("6I", effective, permitted, 0, 0, 0, 0))
-
-
-def can_filter_sockets() -> bool:
-    return os.uname().machine in _MACHINES
-
-
-def filter_sockets(families: list[int], *, allow: bool) -> None:
-    """With seccomp, let this thread make sockets only of `families`, or of all but those."""
-    architecture, socket = _MACHINES[os.uname().machine]
-    load, equal, at_least, answer = 0x20, 0x15, 0x35, 0x06
-    permit, deny = 0x7FFF0000, 0x00050000 | errno.EACCES
-    listed, other = (permit, deny) if allow else (deny, permit)
-    program = [
-        (load, 0, 0, 4),
-        (equal, 1, 0, architecture),
-        (answer, 0, 0, deny),
-        (load, 0, 0, 0),
-        (at_least, 1, 0, 0x40000000),  # the x32 numbers
-        (equal, 0, 1, _IO_URING_SETUP),  # a ring makes sockets without the call
-        (answer, 0, 0, 0x00050000 | errno.ENOSYS),
-        (equal, 1, 0, socket),
-        (answer, 0, 0, permit),
-        (load, 0, 0, 16),
-        *(step for family in families for step in ((equal, 0, 1, family), (answer, 0, 0, listed))),
-        (answer, 0, 0, other),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    described = struct.pack("HP", len(program), ctypes.addressof(code))
-    _call(_libc.prctl, _PR_SET_SECCOMP, 2, described, 0, 0)
+    call("capget", header, sets)
+    effective, permitted = (it & kept for it in struct.unpack("6I", sets.raw)[:2])
+    call("capset", header, struct.pack("6I", effective, permitted, 0, 0, 0, 0))
 
 
 class ConfinedThread:

@@ -2,14 +2,18 @@
 its ancestors, and the rules are made again when one of those folders changes."""
 
 import os
+import stat
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from glob import glob
 from pathlib import PurePath
 
 from dsh.sandbox import Policy, within
 
+from . import _attributes as attributes
 from . import _kernel as kernel
+from . import _seccomp as seccomp
 from ._backend import Backend, T
 
 _FILE = kernel.READ_FILE | kernel.WRITE_FILE | kernel.TRUNCATE
@@ -21,7 +25,10 @@ class _Domain:
 
     def __init__(self, policy: Policy) -> None:
         above = {str(parent) for path in policy.hidden for parent in PurePath(path).parents}
+        above |= {"/", "/dev"}  # root could read any hidden file from its disk's device
         self._ancestors = {it for it in above if not within(it, policy.hidden)}
+        # POSIX semaphores, which process pools need, are files in /dev/shm.
+        self._writable = (*policy.writable, *({"/dev/shm"} - self._ancestors))
         self._state: list[int | None] = []
         self._thread: kernel.ConfinedThread | None = None
 
@@ -30,7 +37,10 @@ class _Domain:
         state += [_stamp(path, "st_ino") for path in (*policy.writable, *policy.shown)]
         if self._thread is None or state != self._state:
             self.close()
+            self._state = []
             self._thread = kernel.ConfinedThread(lambda: self._confine(policy))
+            if (listener := self._thread.run(attributes.divert)) is not None:
+                attributes.supervise(listener, (*self._writable, "/dev/pts"))
             self._state = state
         return self._thread
 
@@ -47,22 +57,19 @@ class _Domain:
         kernel.restrict(handled, scopes if abi >= kernel.ABI_SCOPES else 0, self._rules(policy))
         kernel.shield_harness()
         if not policy.network:
-            kernel.filter_sockets([kernel.AF_UNIX, kernel.AF_NETLINK], allow=True)
+            seccomp.filter_sockets([kernel.AF_UNIX, kernel.AF_NETLINK], allow=True)
         if abi < kernel.ABI_SOCKETS:
-            kernel.filter_sockets([kernel.AF_UNIX], allow=False)
+            seccomp.filter_sockets([kernel.AF_UNIX], allow=False)
 
     def _rules(self, policy: Policy) -> Iterator[tuple[str, int]]:
-        if not self._ancestors:
-            yield "/", kernel.READ_FILE
         closed = self._ancestors.union(policy.hidden)
+        closed.update(it for it in glob("/dev/*") if stat.S_ISBLK(_stamp(it, "st_mode") or 0))
         for folder in self._ancestors:
             with suppress(OSError), os.scandir(folder) as entries:
                 yield from ((it.path, kernel.READ_FILE) for it in entries if it.path not in closed)
         yield from ((path, kernel.READ_FILE) for path in policy.shown)
         yield from ((f"/dev/{name}", _FILE) for name in _DEVICES)
-        # POSIX semaphores, which process pools need, are files in /dev/shm.
-        shared = () if "/dev/shm" in self._ancestors else ("/dev/shm",)
-        yield from ((path, _FILE | kernel.CHANGE_FOLDER) for path in (*policy.writable, *shared))
+        yield from ((path, _FILE | kernel.CHANGE_FOLDER) for path in self._writable)
         yield policy.temp, kernel.RESOLVE_UNIX | _FILE
 
 
@@ -82,9 +89,8 @@ class Landlock(Backend):
     def cannot(self, policy: Policy) -> str | None:
         if holes := policy.holes:
             return f"it cannot hide {holes[0]}, which is inside the workspace"
-        filters = not policy.network or kernel.landlock_abi() < kernel.ABI_SOCKETS
-        if filters and not kernel.can_filter_sockets():
-            return "it cannot filter sockets on this processor"
+        if not seccomp.knows_processor():
+            return "it cannot filter system calls on this processor"
         return None
 
     def start(self, policy: Policy, argv: Sequence[str], spawn: Callable[[Sequence[str]], T]) -> T:
