@@ -1,6 +1,5 @@
 """The model counts lines and characters from 1. Servers count from 0, and in UTF-16 units."""
 
-import os
 import re
 from urllib.parse import quote, unquote, urlsplit
 
@@ -46,14 +45,11 @@ def from_server(lines: list[str], position: Position) -> tuple[str, str]:
 
 
 def uri_of(path: str) -> str:
-    posix = path if path.startswith("/") else "/" + path.replace("\\", "/")
-    return f"file://{quote(posix, errors='surrogateescape')}"
+    return f"file://{quote(path, errors='surrogateescape')}"
 
 
 def path_of(uri: str) -> str:
     """Servers spell one URI in many ways, so paths are compared. Other schemes stay as they are."""
     if not uri.startswith("file:"):
         return uri
-    path = unquote(urlsplit(uri).path, errors="surrogateescape")
-    on_drive = os.name == "nt" and re.match(r"/[A-Za-z]:", path)
-    return os.path.normpath(path[1].upper() + path[2:]) if on_drive else path
+    return unquote(urlsplit(uri).path, errors="surrogateescape")

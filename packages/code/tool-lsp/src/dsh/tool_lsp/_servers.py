@@ -70,7 +70,7 @@ async def _close(group: _Group) -> None:
 async def _installed(subprocess: Subprocess, known: list[ServerConfig], path: str) -> ServerConfig:
     remedy = "The user can add one under `servers` in the config of the row tool-lsp. Use grep."
     for server in known:
-        probe = ["sh", "-c", 'command -v "$0"'] if os.name != "nt" else ["where"]
+        probe = ["sh", "-c", 'command -v "$0"']
         try:
             found = await subprocess.run(Command([*probe, server.command[0]], sandboxed=False))
         except SpawnError as error:

@@ -1,6 +1,5 @@
 """`AGENTS.md` and `CLAUDE.md`: the user's, the project's, and those of folders that tools touch."""
 
-import os
 import posixpath
 from contextlib import suppress
 from weakref import WeakKeyDictionary
@@ -177,5 +176,5 @@ def instructions(ctx: Context, home: Home, prompt: SystemPrompt, config: Config)
         path = call.arguments.get("file_path") or call.arguments.get("path")
         touches = call.tool.kind in ("read", "edit") and isinstance(path, str)
         if touches and (reader := readers.get(call.agent)):
-            reader.touch(str(path).replace(os.sep, "/"))
+            reader.touch(str(path))
         return await next(call)

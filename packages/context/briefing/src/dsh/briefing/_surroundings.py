@@ -13,7 +13,7 @@ from dsh.system_prompt import SystemPrompt
 
 from ._files import project_root
 
-_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows"}
+_SYSTEMS = {"linux": "Linux", "darwin": "macOS"}
 
 
 def _repository(cwd: str) -> str:

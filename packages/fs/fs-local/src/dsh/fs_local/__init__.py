@@ -25,7 +25,7 @@ class LocalFileSystem(FileSystem):
 
     async def resolve(self, path: str) -> str:
         try:
-            if path.startswith(("~/", "~\\")) or path == "~":
+            if path.startswith("~/") or path == "~":
                 path = os.path.expanduser(path)
             return disk.resolve(os.path.join(self.workspace, path))
         except ValueError as error:

@@ -1,6 +1,5 @@
 """The `fs` service. Permissions are checked here, on the resolved path, for every provider."""
 
-import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -29,7 +28,7 @@ class Denied(FileError):
 
 def inside(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies below it. Both are resolved."""
-    return path == folder or path.startswith((folder.rstrip("/") + "/", folder + os.sep))
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 @service("fs")

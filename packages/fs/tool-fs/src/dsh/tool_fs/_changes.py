@@ -1,7 +1,6 @@
 """Plans a change to a file, so that it can be shown before it is made."""
 
 import difflib
-import os
 import re
 from typing import NamedTuple
 
@@ -33,7 +32,7 @@ class Change(NamedTuple):
 
 
 async def plan_write(fs: FileSystem, path: str, content: str, encoding: str | None) -> Change:
-    if path.endswith(("/", os.sep)):
+    if path.endswith("/"):
         raise ToolError(f"{path} names a folder. Name a file in it.")
     if await fs.stat(path) is None:
         document = Document(path, b"", encoding)

@@ -5,10 +5,10 @@ Only keys are ever read from a `.env` file, so a workspace cannot choose where a
 
 import json
 import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 
-from dsh.core import ConfigError, Home, plugin, read_yaml, service
+from dsh.core import ConfigError, Home, plugin, read_yaml, service, write_whole
 
 VERSION = 1
 
@@ -46,9 +46,10 @@ class Credentials:
         """Save a key where only the user can read it. None removes it."""
         keys = {**self.stored(), name: _checked(name, key.strip()) if key else ""}
         lines = [f"{it}: {json.dumps(value)}\n" for it, value in keys.items() if value]
-        with tempfile.NamedTemporaryFile("w", dir=self._home.folder(), delete=False) as file:
-            file.write("".join([f"version: {VERSION}\n", *lines]))
-        os.replace(file.name, self.path)
+        self._home.folder()
+        with suppress(FileNotFoundError):
+            self.path.chmod(0o600)  # one that the user made may be open to others
+        write_whole(self.path, "".join([f"version: {VERSION}\n", *lines]).encode())
 
     def _parse(self) -> dict[str, str]:
         document, origin = read_yaml(self.path)

@@ -93,7 +93,7 @@ def _program() -> str:
 def read_regular(path: str) -> bytes | None:
     """None for a pipe or device too, which a command could leave there to hang the harness."""
     with suppress(OSError):
-        file = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             if stat.S_ISREG((found := os.fstat(file)).st_mode):
                 return os.read(file, min(found.st_size, 256 << 20))

@@ -14,7 +14,7 @@ from typing import Literal
 
 Kind = Literal["file", "folder", "link", "other"]
 _HAS_PROC = sys.platform == "linux" and os.path.isdir("/proc/self/fd")
-_OPEN = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+_OPEN = os.O_NONBLOCK | os.O_NOFOLLOW
 
 
 def resolve(path: str) -> str:
@@ -100,7 +100,7 @@ def replace(real: str, data: bytes) -> None:
         with open(file, "r+b", buffering=0) as existing:
             if not (old := os.fstat(file)).st_mode & 0o222:
                 raise OSError("it is marked read-only; if it is meant to change, chmod it first")
-            if old.st_nlink == 1 and sys.platform != "win32":
+            if old.st_nlink == 1:
                 with suppress(PermissionError):  # its folder or its owner is not ours
                     return _swap_in(path, data, old)
             before = existing.readall()

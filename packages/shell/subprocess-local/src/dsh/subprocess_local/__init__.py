@@ -1,7 +1,6 @@
 """Processes on this machine."""
 
 import os
-import sys
 from functools import cached_property
 
 import attrs
@@ -33,6 +32,8 @@ class LocalSubprocess(Subprocess):
         return {**kept, "DSH_HOME": str(self._home.path), "DSH_SHELL": "1"}
 
     async def spawn(self, command: Command) -> Process:
+        from dsh.machine.process import LocalProcess
+
         place = require_workplace(f"run {command.argv[0]}")
         cwd = os.path.normpath(os.path.join(place.cwd, os.path.expanduser(command.cwd or "")))
         if not os.path.isdir(cwd):
@@ -42,12 +43,6 @@ class LocalSubprocess(Subprocess):
         env = {**self._environment, "DSH_SESSION_ID": place.session_id, "PWD": cwd}
         env |= {**policy.env, **command.env} if policy else command.env
         try:
-            if sys.platform == "win32":
-                from ._windows import start
-
-                return await start(command, cwd, env)
-            from dsh.machine.process import LocalProcess
-
             if not (sandbox and policy):
                 return LocalProcess(command, cwd, env, lambda argv, spawn: spawn(argv))
             self._ctx.emit(sandbox_entered, policy)
