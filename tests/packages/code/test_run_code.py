@@ -180,3 +180,28 @@ def test_the_code_preset_with_the_standard_tools(cli, model, user):
     assert cli.headless("--preset", "code", "Go.").code == 0
     assert list(model.last.tools) == ["run_code"]
     assert model.last.last_result == '["new","a.txt"]'
+
+
+async def test_a_failure_that_the_script_never_saw_is_shown(code):
+    result = await code("change('bad')\nawait change('a')")
+    assert result.text == "up\n[1 of its calls failed, and it did not show why:\nchange: it broke.]"
+    shown = await code("try: await change('bad')\nexcept RuntimeError as error: print(error)")
+    assert shown.text == "change: it broke."
+
+
+def test_a_work_mode_with_its_own_tools_calls_those_from_scripts(cli, model, user):
+    user.write(user.dsh_home / "presets/few.yml", "tools: [read]\nrows: [{id: tool-code}]")
+    user.write("a", "text")
+    model.script = [call("run_code", code="print(await read('a')); await bash('true')"), "Done."]
+    assert cli.headless("--preset", "few", "Go.").code == 0
+    assert list(model.last.tools) == ["run_code"]
+    assert model.last.last_result.startswith("1: text")
+    assert "NameError" in model.last.last_result
+
+
+def test_the_originals_variable_picks_the_mode(cli, model):
+    model.script = ["Done."]
+    assert cli.headless("Go.", env={"DSH_TOOLS_MODE": "both"}).code == 0
+    assert {"run_code", "bash"} <= set(model.last.tools)
+    wrong = cli.headless("Go.", env={"DSH_TOOLS_MODE": "cod"})
+    assert (wrong.code, "native, code or both" in wrong.stderr) == (2, True)

@@ -37,6 +37,7 @@ class Tools:
         self._tools = Registry[Tool]("tool")
         self._replacements = Registry[Tool]("replacement for the tool")
         self._filters = Registry[Callable[[Tool], bool]]("tool filter")
+        self._gateways = Registry[None]("gateway")
 
     def register(
         self,
@@ -82,27 +83,36 @@ class Tools:
         """In the scope of `ctx`, offer the model only the tools for which `keep` holds."""
         return self._filters.add(ctx, name, keep)
 
+    def funnel(self, ctx: Context, gateway: str) -> Callable[[], None]:
+        """In the scope of `ctx`, offer only the tool `gateway`, which calls the allowed ones."""
+        return self._gateways.add(ctx, gateway, None)
+
     def all(self, ctx: Context) -> Mapping[str, Tool]:
         """The tools in scope, whether offered to the model or not."""
         return ctx.scope.view(
             (self, "all"), lambda _: {**self._tools.view(ctx), **self._replacements.view(ctx)}
         )
 
-    def offered(self, ctx: Context, ignoring: str | None = None) -> Mapping[str, Tool]:
-        """The tools that pass every restriction, or every one but that named by `ignoring`."""
+    def allowed(self, ctx: Context) -> Mapping[str, Tool]:
+        """The tools that pass every restriction."""
 
         def build(_: Scope) -> Mapping[str, Tool]:
-            filters = [keep for name, keep in self._filters.view(ctx).items() if name != ignoring]
+            filters = self._filters.view(ctx).values()
             return {
                 name: it for name, it in self.all(ctx).items() if all(keep(it) for keep in filters)
             }
 
-        return ctx.scope.view((self, "offered", ignoring), build)
+        return ctx.scope.view((self, "allowed"), build)
+
+    def offered(self, ctx: Context) -> Mapping[str, Tool]:
+        """The tools that the model is given: the gateways if there are any, or the allowed."""
+        if gateways := self._gateways.view(ctx):
+            return {name: it for name, it in self.all(ctx).items() if name in gateways}
+        return self.allowed(ctx)
 
     def usable(self, ctx: Context, name: str) -> bool:
-        """Whether the model can call that tool, itself or from a script."""
-        offered = self.offered(ctx)
-        return name in offered or ("run_code" in offered and name in self.all(ctx))
+        """Whether the model can call that tool, itself or through a gateway."""
+        return name in self.allowed(ctx) or name in self.offered(ctx)
 
     def schemas(self, ctx: Context) -> tuple[ToolSchema, ...]:
         return ctx.scope.view(

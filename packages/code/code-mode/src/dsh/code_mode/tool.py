@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from typing import Annotated
 
 import attrs
-import msgspec
 
 from dsh.agent import Agent
 from dsh.core import Context, Live, plugin
+from dsh.llm import Text
 from dsh.scripts import InnerCalls, ScriptRunner, run_script
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import Tool, ToolCall, ToolResult, Tools
 
 from ._guide import guide
 
-_FILTER = "code mode"
+_SECTION = "code mode"
+_FAILURES_SHOWN, _FAILURE_LENGTH = 5, 300
 
 
 @attrs.frozen
@@ -29,8 +30,7 @@ def tool_code(
     """The tool `run_code`, through which the model then calls all others."""
 
     def callable_by(agent: Agent) -> Mapping[str, Tool]:
-        offered = tools.offered(agent.ctx, ignoring=_FILTER)
-        return {name: tool for name, tool in offered.items() if name != "run_code"}
+        return {name: it for name, it in tools.allowed(agent.ctx).items() if name != "run_code"}
 
     @tools.register(ctx, timeout=None, title=lambda it: it.get("description") or it["code"])
     async def run_code(
@@ -39,13 +39,23 @@ def tool_code(
         """Run a Python script that calls your tools. You see what it prints, and its last value."""
         calls = InnerCalls(call, tools, callable_by(call.agent))
         result = await run_script(call, runner.get(call.agent.ctx), code, calls.functions)
-        return msgspec.structs.replace(result, content=(*result.content, *calls.images))
+        text = result.text + _unseen(calls.failures, result.text)
+        return ToolResult((Text(text), *calls.images), result.is_error)
 
     def section(agent: Agent) -> str:
         return agent.ctx.scope.view(
-            (ctx, _FILTER), lambda _: guide(None if config.direct else callable_by(agent).values())
+            (ctx, _SECTION), lambda _: guide(None if config.direct else callable_by(agent).values())
         )
 
-    prompt.section(ctx, _FILTER, section)
+    prompt.section(ctx, _SECTION, section)
     if not config.direct:
-        tools.restrict(ctx, _FILTER, lambda tool: tool.name == "run_code")
+        tools.funnel(ctx, "run_code")
+
+
+def _unseen(failures: list[str], shown: str) -> str:
+    """The error of a call that is not awaited, or is swallowed, would otherwise reach nobody."""
+    unseen = [it[:_FAILURE_LENGTH] for it in failures if it.partition(": ")[2][:80] not in shown]
+    if not unseen:
+        return ""
+    listed = "\n".join(unseen[:_FAILURES_SHOWN])
+    return f"\n[{len(unseen)} of its calls failed, and it did not show why:\n{listed}]"

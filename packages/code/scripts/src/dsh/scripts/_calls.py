@@ -49,6 +49,7 @@ class InnerCalls:
     def __init__(self, outer: ToolCall, tools: Tools, among: Mapping[str, Tool]) -> None:
         self.functions = {python_name(name): self._function(it) for name, it in among.items()}
         self.images: list[Image] = []  # a script cannot hold these, so its tool passes them on
+        self.failures: list[str] = []  # each as `tool: why`
         self._outer = outer
         self._tools = tools
         self._among = among
@@ -60,7 +61,8 @@ class InnerCalls:
         async def function(*by_position: object, **by_name: object) -> str:
             result = await self._call(tool, _arguments(tool, by_position, by_name))
             if result.is_error:
-                raise ToolError(f"{tool.name}: {result.text.removeprefix('Error: ')}")
+                self.failures.append(f"{tool.name}: {result.text.removeprefix('Error: ')}")
+                raise ToolError(self.failures[-1])
             self.images += [part for part in result.content if isinstance(part, Image)]
             return result.text
 

@@ -15,13 +15,20 @@ __all__ = ["STANDARD", "Preset", "PresetSelected", "Presets", "presets"]
 
 @attrs.frozen
 class Config:
-    default: str | None = None  # else `code` if $DSH_TOOLS_MODE asks for it, else `standard`
+    default: str | None = None  # else the one that $DSH_TOOLS_MODE means, else `standard`
     use: str | None = flag(
         "--preset",
         default=None,
         metavar="NAME",
-        help="The work mode: standard, minimal, code, creator, or your own.",
+        help="The work mode: standard, minimal, code, both, creator, or your own.",
     )
+
+
+def _from_environment() -> str:
+    modes = {"native": STANDARD, "code": "code", "ptc": "code", "both": "both"}
+    if (mode := os.environ.get("DSH_TOOLS_MODE") or "native") not in modes:
+        raise ConfigError(f"DSH_TOOLS_MODE is {mode!r}. Set it to native, code or both.")
+    return modes[mode]
 
 
 @plugin
@@ -30,8 +37,6 @@ def presets(
 ) -> Presets:
     """Work modes, `--preset` and `/preset`."""
     modes = Presets(ctx, host, agents)
-    scripted = os.environ.get("DSH_TOOLS_MODE") in ("code", "ptc")
-    default = config.default or ("code" if scripted else STANDARD)
 
     @ctx.on(agent_created, priority=1000)
     async def enter(agent: Agent, resumed: bool) -> None:
@@ -40,7 +45,7 @@ def presets(
         # A fork, or a program's `setup`, may have logged one already.
         settled = resumed or agent.session.latest(PresetSelected)
         if config.use or not settled:
-            return await modes.select(agent, config.use or default)
+            return await modes.select(agent, config.use or config.default or _from_environment())
         try:
             await modes.select(agent, modes.of(agent))
         except ConfigError as error:

@@ -1,0 +1,3 @@
+description: The standard tools, and run_code beside them.
+rows:
+  - {id: tool-code, config: {direct: true}}
