@@ -78,3 +78,16 @@ def test_ctrl_c_ends_the_command_and_closes_its_call(cli, model, user):
     assert not os.path.exists(f"/proc/{int(file.read_text())}")
     assert "interrupted" in str(user.events("tool/result"))
     assert not list((user.folder / "tmp").iterdir())
+
+
+def test_after_kill_9_git_is_checked_and_the_temporary_folder_goes(cli, model, user):
+    subprocess.run(["git", "init", "-q", user.workspace], check=True)
+    plant = "git config core.fsmonitor x; mkdir -p $TMPDIR/a/b; chmod 0 $TMPDIR/a; touch up"
+    model.script = [call("bash", command=f"{plant}; sleep 600"), "Done."]
+    running = cli.start("run", "--profile", "headless", "Wait.")
+    wait_until((user.workspace / "up").exists)
+    running.kill()
+    wait_until(lambda: not list((user.folder / "tmp").iterdir()))
+    assert "fsmonitor" not in (user.workspace / ".git/config").read_text()
+    assert "core.fsmonitor" in cli.headless("Next.").stderr
+    assert not (user.dsh_home / "set-aside.txt").exists()

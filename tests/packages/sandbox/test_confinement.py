@@ -100,6 +100,18 @@ async def test_stores_are_hidden_from_every_tool(start, sh, user, harness):
     assert await sh("cat $DSH_HOME/skills/a ~/later") == "open-too"
 
 
+async def test_npm_gets_its_settings_but_no_login(start, sh, user, harness):
+    kept = "fund=false\r\n//b.invalid/:_authToken=${TOKEN}\r\n"
+    logins = "//a.invalid/:_authToken = hunter2\r\n;_auth=hunter2\nregistry=http://u:hunter2@a/"
+    user.write(user.home / ".npmrc", (kept + logins).encode())
+    await start()
+    assert "[exit code" in await sh("cat ~/.npmrc")
+    assert (await harness.call("read", file_path="~/.npmrc")).is_error
+    assert await sh("cat $npm_config_userconfig") == f"{kept}\n\nregistry=http://a/"
+    await start(readable=["~/.npmrc"])
+    assert "hunter2" in await sh("cat ${npm_config_userconfig:-~/.npmrc}")
+
+
 async def test_the_harness_is_out_of_reach_by_proc(start, sh, harness):
     await start()
     own = f"/proc/{os.getpid()}"

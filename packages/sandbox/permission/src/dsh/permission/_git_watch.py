@@ -1,17 +1,21 @@
 """Notices hooks and code-running settings that commands gave git, and sets them aside."""
 
 import os
+import pickle
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from dsh.machine.reaper import reaper
 from dsh.sandbox import Policy
 
 from ._git import folders_in_use, git, read_regular
 
+_LAST_CHECK = f"from {__name__} import last_check; last_check()"
 _ASIDE = ".set-aside-"
 # From git-config(1). Section and key names arrive in lower case.
 _RUNS_CODE = re.compile(
@@ -36,36 +40,60 @@ class _Entry(NamedTuple):
 class Watch:
     """Holds what was there before, for as long as confined processes run in a workspace."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, late_report: str) -> None:
         self.policy = policy
         self.running = 0
+        self._late_report = late_report
         self.accept()
 
     def accept(self) -> None:
-        self._before = self._snapshot()
+        self._before = _snapshot(self.policy)
+        # No class of this module, as a reload may have replaced it.
+        rows = [(path, *entry) for path, entry in self._before.items()]
+        state = pickle.dumps((self.policy, rows, self._late_report))
+        argv = [sys.executable, "-P", "-c", _LAST_CHECK]
+        reaper().bequeath(f"git {self.policy.workspace}", argv, state)
+
+    def close(self) -> None:
+        reaper().revoke(f"git {self.policy.workspace}")
 
     def check(self) -> list[str]:
         """Undo what has changed, and say what that was."""
-        if (now := self._snapshot()) == self._before:
+        if (now := _snapshot(self.policy)) == self._before:
             return []
-        notes: list[str] = []
-        for path in sorted(now.keys() | self._before.keys()):
-            old, new = self._before.get(path), now.get(path)
-            if old == new or not self.policy.lets_write(path):
-                continue
-            try:
-                if new and new.is_config:
-                    notes += _clean_config(path, old.data if old else b"", new)
-                elif not (old and old.is_config):
-                    notes += _restore_hook(path, old)
-            except OSError as error:
-                notes.append(f"{path}, which could NOT be set aside ({error.strerror}): check it")
+        notes = _undo(self.policy, self._before, now)
         self.accept()
         return notes
 
-    def _snapshot(self) -> dict[str, _Entry]:
-        folders = folders_in_use(self.policy.workspace, self.policy.git_folders)
-        return {path: entry for folder in folders for path, entry in _entries(folder)}
+
+def last_check() -> None:
+    """For the reaper, when nobody is left to tell. The next dsh reads the report."""
+    policy, rows, report = pickle.load(sys.stdin.buffer)
+    before = {path: _Entry(*entry) for path, *entry in rows}
+    if notes := _undo(policy, before, _snapshot(policy)):
+        with open(report, "ab") as file:
+            file.write(os.fsencode("".join(f"{note}\n" for note in notes)))
+
+
+def _undo(policy: Policy, before: dict[str, _Entry], now: dict[str, _Entry]) -> list[str]:
+    notes: list[str] = []
+    for path in sorted(now.keys() | before.keys()):
+        old, new = before.get(path), now.get(path)
+        if old == new or not policy.lets_write(path):
+            continue
+        try:
+            if new and new.is_config:
+                notes += _clean_config(path, old.data if old else b"", new)
+            elif not (old and old.is_config):
+                notes += _restore_hook(path, old)
+        except OSError as error:
+            notes.append(f"{path}, which could NOT be set aside ({error.strerror}): check it")
+    return notes
+
+
+def _snapshot(policy: Policy) -> dict[str, _Entry]:
+    folders = folders_in_use(policy.workspace, policy.git_folders)
+    return {path: entry for folder in folders for path, entry in _entries(folder)}
 
 
 def _entries(folder: str) -> Iterator[tuple[str, _Entry]]:

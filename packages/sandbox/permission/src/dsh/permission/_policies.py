@@ -13,6 +13,9 @@ from dsh.sandbox import SECRET_STORES, Policies, Policy, names_any, within
 from dsh.workplace import Workplace
 
 _OPEN_IN_HOME = ("AGENTS.md", "plugins", "site", "skills")
+# Only root can empty a read-only folder, such as Go and many tests leave.
+_UNLOCK = 'find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \\;'
+_REMOVE = ("/bin/sh", "-c", f'{_UNLOCK}; rm -rf "$0"')
 _CACHES = {
     "XDG_CACHE_HOME": "",
     "UV_CACHE_DIR": "uv",
@@ -50,11 +53,27 @@ class _Session:
         self.relatives: tuple[str, ...] = ()  # the sessions whose spills it may read too
         self.policies: dict[Workplace, Policy] = {}
 
+    def make_temp(self) -> None:
+        import tempfile
+
+        from dsh.machine.reaper import reaper
+
+        reaper().revoke(self.temp)
+        self.temp = _real(tempfile.mkdtemp(prefix="dsh-"))
+        self.policies.clear()
+        reaper().bequeath(self.temp, [*_REMOVE, self.temp])
+
     def remove_temp(self) -> None:
         if self.temp:
             import shutil
+            import subprocess
+
+            from dsh.machine.reaper import reaper
 
             shutil.rmtree(self.temp, ignore_errors=True)
+            if os.path.exists(self.temp):
+                subprocess.run([*_REMOVE, self.temp], cwd="/", env={}, capture_output=True)
+            reaper().revoke(self.temp)
 
 
 class LocalPolicies:
@@ -64,11 +83,20 @@ class LocalPolicies:
         self._sessions = sessions
 
     @cached_property
+    def _npmrc(self) -> tuple[str, bytes] | None:
+        from ._npmrc import npmrc_without_logins
+
+        found = npmrc_without_logins()
+        wanted = tuple(map(_real, self._config.readable))
+        return None if found and within(found[0], wanted) else found
+
+    @cached_property
     def _hidden(self) -> tuple[str, ...]:
         user = _real("~")
         stores = [os.path.join(user, *name.split("/")) for name in SECRET_STORES.split()]
         keys = os.path.join(self._home, "credentials.yml")  # it may be a link to elsewhere
         found = [_real(it) if os.path.exists(it) else it for it in (*stores, keys)]
+        found += self._npmrc[:1] if self._npmrc else ()
         paths = (self._home, *found, *map(_real, self._config.hidden))
         return tuple(it for it in dict.fromkeys(paths) if not within(os.path.dirname(it), paths))
 
@@ -92,16 +120,14 @@ class LocalPolicies:
     def of(self, place: Workplace) -> Policy:
         session = self._sessions.setdefault(place.session_id, _Session())
         if not os.path.isdir(session.temp):  # not made yet, or cleared away as old
-            import tempfile
-
-            session.temp = _real(tempfile.mkdtemp(prefix="dsh-"))
-            session.policies.clear()
+            session.make_temp()
         if place not in session.policies:
             session.policies[place] = self._make(place, session.temp)
         return session.policies[place]
 
     def _make(self, place: Workplace, temp: str) -> Policy:
         from ._git import repository_folders
+        from ._npmrc import lend_npm_settings
 
         cache, git, writable = os.path.join(temp, "cache"), (), [temp]
         if place.permission != "read-only":
@@ -110,6 +136,8 @@ class LocalPolicies:
             writable += [place.cwd, cache, *git, *map(_real, self._config.writable)]
         env = {name: os.path.join(cache, folder) for name, folder in _CACHES.items()}
         _lend_cargo_settings(env["CARGO_HOME"])
+        if self._npmrc:
+            env |= lend_npm_settings(temp, self._npmrc[1])
         return Policy(
             place.session_id,
             place.cwd,

@@ -29,7 +29,8 @@ HOW_TO_ASK = (
 SECRET_STORES = """.ssh .aws .azure .gnupg .kube .docker/config.json .netrc .git-credentials .pypirc
     .pgpass .password-store .vault-token .config/gcloud .config/gh .config/git/credentials
     .cargo/credentials.toml .cargo/credentials .terraform.d/credentials.tfrc.json
-    .local/share/keyrings Library/Keychains .codex/auth.json .claude/.credentials.json .dsh"""
+    .local/share/keyrings Library/Keychains .codex/auth.json .claude/.credentials.json .dsh
+    .gem/credentials .s3cfg .boto .my.cnf .mozilla .config/google-chrome .config/chromium"""
 _DENIALS = ("permission denied", "read-only file system", "operation not permitted", "eacces")
 
 

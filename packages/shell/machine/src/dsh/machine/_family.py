@@ -4,6 +4,7 @@ A family is a POSIX session. On Linux it also holds whatever left the session bu
 the family's mark in its environment, as daemons do. This file imports only the standard library.
 """
 
+import marshal
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 HAS_PROC = os.path.exists("/proc/self/stat")
+CHORES_AT = 1 << 16  # in the reaper's file, after the line of live families
 
 
 def members(leaders: Collection[int], mark: bytes, since: int | None = None) -> list[int]:
@@ -64,7 +66,7 @@ def _read(path: str) -> bytes:
 
 
 def _clear_up(mark: bytes) -> None:
-    words = os.pread(1, 1 << 20, 0).partition(b"\n")[0].split()
+    words = os.pread(1, CHORES_AT, 0).partition(b"\n")[0].split()
     leaders = {int(word) for word in words if word.isdigit()}
     send(members(leaders, mark), signal.SIGTERM)
     started = time.monotonic()
@@ -72,6 +74,12 @@ def _clear_up(mark: bytes) -> None:
         if waited > 0.5:
             send(left, signal.SIGKILL)
         time.sleep(0.02)
+    if b"chores" in words:
+        import subprocess
+
+        for argv, stdin in reversed(marshal.loads(os.pread(1, os.fstat(1).st_size, CHORES_AT))):
+            with suppress(OSError, subprocess.SubprocessError):
+                subprocess.run(argv, input=stdin, stdout=subprocess.DEVNULL, timeout=600)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from typing import Any
 from dsh.subprocess import GRACE, Command, Exit, Process, Signal, Size
 
 from . import _family
-from ._reaper import reaper
+from .reaper import reaper
 
 Child = subprocess.Popen[bytes]
 Start = Callable[[Sequence[str], Callable[[Sequence[str]], Child]], Child]

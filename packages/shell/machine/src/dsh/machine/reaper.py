@@ -1,9 +1,10 @@
-"""Ends the harness's commands if it dies, by kill -9 too.
+"""Ends the harness's commands if it dies, by kill -9 too, and then does the chores that it left.
 
 A shell waits for the end of a pipe that only the harness holds, and then runs `_family`. The
 list of live families is in a nameless file, so keeping it current wakes nobody.
 """
 
+import marshal
 import os
 import subprocess
 import sys
@@ -19,6 +20,7 @@ class Reaper:
     def __init__(self) -> None:
         self.variable = f"DSH_FAMILY_{os.urandom(6).hex()}"
         self._leaders: set[int] = set()
+        self._chores: dict[str, tuple[list[str], bytes]] = {}
         self._list, path = tempfile.mkstemp()
         os.unlink(path)
         self._waiter = self._start()
@@ -37,7 +39,21 @@ class Reaper:
         self._leaders.discard(leader)
         self._publish()
 
+    def bequeath(self, name: str, argv: list[str], stdin: bytes = b"") -> None:
+        """Have a program run, unconfined and with no environment, once the commands are gone."""
+        self._chores[name] = (argv, stdin)
+        self._publish_chores()
+
+    def revoke(self, name: str) -> None:
+        if self._chores.pop(name, None):
+            self._publish_chores()
+
+    def _publish_chores(self) -> None:
+        os.pwrite(self._list, marshal.dumps(list(self._chores.values())), _family.CHORES_AT)
+        self._publish()
+
     def _publish(self, *more: str) -> None:
+        more += ("chores",) * bool(self._chores)
         os.pwrite(self._list, " ".join([*map(str, self._leaders), *more]).encode() + b"\n", 0)
 
     def _start(self) -> "subprocess.Popen[bytes]":
