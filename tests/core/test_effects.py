@@ -47,6 +47,32 @@ async def test_effects_unwind_in_reverse_one_at_a_time(tree):
     assert "scope c" not in tree.ctx.effects
 
 
+async def test_two_callers_of_close_take_turns(tree):
+    log, ctx = [], tree.ctx.child("c")
+
+    async def slow():
+        await asyncio.sleep(0.01)
+        await ctx.close()
+        log.append("writer")
+
+    async def closes_when_stopped():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await ctx.close()
+
+    async def close():
+        await ctx.close()
+        log.append("returned")
+
+    ctx.defer(lambda: log.append("file"))
+    ctx.defer(slow)
+    ctx.spawn(closes_when_stopped())
+    await asyncio.sleep(0)
+    await asyncio.gather(close(), close())
+    assert log == ["writer", "file", "returned", "returned"]
+
+
 async def raises():
     raise OSError("stuck")
 
@@ -55,7 +81,16 @@ async def hangs():
     await asyncio.Event().wait()
 
 
-@pytest.mark.parametrize(("cleanup", "words"), [(raises, "stuck"), (hangs, "did not end")])
+async def resists():
+    try:
+        await hangs()
+    except asyncio.CancelledError:
+        await hangs()
+
+
+@pytest.mark.parametrize(
+    ("cleanup", "words"), [(raises, "stuck"), (hangs, "did not end"), (resists, "did not end")]
+)
 async def test_a_bad_clean_up_is_reported_and_the_rest_run(tree, mount, failures, cleanup, words):
     log = []
 

@@ -38,6 +38,7 @@ class Context:
         self._top = top or self
         self._first: Callable[[], Awaitable[None]] | None = None
         self._effects: dict[object, tuple[str, Callable[[], object]]] = {}
+        self._closer: tuple[object, asyncio.Event] | None = None  # its task, and that it has left
 
     @property
     def name(self) -> str:
@@ -149,22 +150,41 @@ class Context:
         """Report `error` and stop the plugin."""
         self._owner.fail(self._top, error)
 
-    async def close(self) -> None:
-        """Undo the effects, last first, one at a time. One that raises does not stop the rest."""
+    async def close(self, *, take_over: bool = False) -> None:
+        """Undo the effects, last first, one at a time. One that raises does not stop the rest.
+
+        A second caller waits for the first, unless it is to `take_over` from one that is stuck.
+        """
         if self._first:
             await self._first()
-        while self._effects:
-            _, (_, cleanup) = self._effects.popitem()
-            try:
-                if inspect.isawaitable(result := cleanup()):
-                    await result
-            except asyncio.CancelledError:
-                # Unless we are being cancelled, it came from a task that the clean-up stopped.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
-            except (Exception, SystemExit) as error:
-                self.fail(error)
-        self.closed = True
+        task = asyncio.current_task()
+        while self._closer and not take_over:
+            if self._closer[0] is task or (task and task.cancelling()):
+                return  # the first caller may be waiting for this very task
+            await self._closer[1].wait()
+        if self._closer:
+            self._closer[1].set()
+        mine = self._closer = (task, asyncio.Event())
+        try:
+            while self._effects and self._closer is mine:
+                await self._undo_last()
+            self.closed = not self._effects
+        finally:
+            if self._closer is mine:
+                self._closer = None
+            mine[1].set()
+
+    async def _undo_last(self) -> None:
+        _, (_, cleanup) = self._effects.popitem()
+        try:
+            if inspect.isawaitable(result := cleanup()):
+                await result
+        except asyncio.CancelledError:
+            # Unless we are being cancelled, it came from a task that the clean-up stopped.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+        except (Exception, SystemExit) as error:
+            self.fail(error)
 
     # Events
 

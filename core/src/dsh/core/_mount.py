@@ -123,7 +123,7 @@ class Mount:
             while not await self._finish(task):
                 self._tree.report(Failure(self.id, "a clean-up did not end, and was cancelled."))
                 task.cancel()
-                task = asyncio.create_task(ctx.close())
+                task = asyncio.create_task(ctx.close(take_over=True))
             await ctx.close()
         self.ctx = self.task = None
         self.state = "failed" if self.failure else "pending"

@@ -218,7 +218,7 @@ class Tree:
             for row_id in ids:
                 del self._branch_of[row_id]
 
-        inside_a_change = self._lock.locked()
+        inside_a_change = bool(self._jobs)  # even one that has yet to begin may wait for us
         job = self._submit(work)
         if not inside_a_change:
             await asyncio.shield(job)
