@@ -46,6 +46,20 @@ def test_saves_change_a_running_turn(cli, model, user):
     assert outcomes == ["committed", "rolled-back", "committed"]
 
 
+def test_a_replaced_folder_is_still_watched(tty, user, tmp_path):
+    terminal = tty()
+    terminal.expect("flash")
+    folder = user.write_plugin("greet", PLUGIN).parent
+    terminal.expect("Added greet.")
+    (copy := tmp_path / "copy").mkdir()
+    (copy / "greet.py").write_text(PLUGIN.replace("WORD", "one"))
+    folder.rename(tmp_path / "old")
+    copy.rename(folder)
+    terminal.expect("Reloaded greet.")
+    user.write_plugin("greet", PLUGIN.replace("WORD", "two"))
+    terminal.expect("Reloaded greet.", times=2)
+
+
 def test_our_own_plugins_reload_and_contracts_ask_for_a_restart(cli, model, user, tmp_path):
     checkout = tmp_path / "checkout" / "dsh"
     for module in (dsh.agent_defaults, dsh.tools):

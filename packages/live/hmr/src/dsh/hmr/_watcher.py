@@ -27,10 +27,12 @@ class _Layout:
             if root.suffix == ".py":
                 files.append(root)
             elif root.name != "__pycache__":
+                folders.add(root)
                 folders.update(Path(it) for it, _, _ in os.walk(root) if "__pycache__" not in it)
         self._links = {file.resolve(): file for file in files if file.is_symlink()}
         folders.update(file.parent for file in (*files, *self._links))
-        self.folders = {folder for folder in folders if folder.is_dir()}
+        # The return of a folder that is gone shows in the nearest one that is left.
+        self.folders = {next(filter(Path.is_dir, (it, *it.parents))) for it in folders}
 
     def relevant(self, names: set[str]) -> set[Path]:
         paths = {self._links.get(path, path) for path in map(Path, names)}
@@ -70,11 +72,14 @@ async def _watch_until_the_folders_change(engine: Engine) -> None:
     async with aclosing(events):
         async for batch in events:
             paths = layout.relevant({name for _, name in batch})
+            replaced = paths & layout.folders  # a watch stays with the old folder of that name
             if not armed:  # look for what was saved before the watch began
                 paths |= {engine.host.home.patch, *engine.units.roots.values()}
                 armed = True
             if paths:
                 await engine.reload(paths)
+            if replaced:
+                return
             if layout.size != _size(engine) or any(path.suffix != ".py" for path in paths):
                 watched, layout = layout.folders, _Layout(engine)
                 if layout.folders != watched:
