@@ -7,9 +7,10 @@ import textwrap
 
 import pytest
 
+from dsh.agent import agent_request_error
 from dsh.approval import ONCE, THIS_RUN, Decision, approval_request
 from dsh.reload import Reloader, reload_pending
-from dsh.testing import Hold, Reply, call, eventually
+from dsh.testing import Failure, Hold, Reply, call, eventually
 from dsh.tools import Tools
 
 HEAD = """\
@@ -301,6 +302,36 @@ async def test_a_reload_waits_for_the_step_and_the_turn_goes_on(harness, user, m
     assert (await reloading).succeeded
     assert list(model.last.results.values()) == ["old", "new"]
     assert model.last.extends(model.requests[0])
+
+
+async def test_a_retry_goes_on_with_what_was_reloaded_meanwhile(harness, user, model, reload):
+    model.script = [Failure(429, "slow down", {"retry-after": "0"}), "done"]
+    await harness.start()
+
+    @harness.ctx.on(agent_request_error, priority=1)
+    async def wait():
+        user.write_patch([{"id": "tools", "config": {"timeout": 99}}])
+        async with harness.host.gate.paused():
+            assert (await reload()).outcome == "committed"
+
+    assert (await harness.run("go")).succeeded
+    assert model.last.tools == model.requests[0].tools
+
+
+async def test_calls_after_an_approval_go_on_with_what_was_reloaded(harness, user, model, reload):
+    wider = {"sandbox_permissions": "danger-full-access", "justification": "It must."}
+    calls = [call("bash", command="echo one", **wider), call("bash", command="echo two")]
+    model.script = [Reply(calls=calls), "done"]
+    await harness.start()
+
+    @harness.ctx.on(approval_request)
+    async def answer():
+        user.write_patch([{"id": "tools", "config": {"timeout": 99}}])
+        assert (await reload()).outcome == "committed"
+        return Decision(ONCE)
+
+    assert (await harness.run("go")).succeeded
+    assert [it.split()[0] for it in model.last.results.values()] == ["one", "two"]
 
 
 async def test_workspace_source_needs_approval_of_each_content(harness, user, reload, says):

@@ -38,4 +38,4 @@ def request(
         open_calls = ", ".join(outgoing.agent.history.open_calls)
         return f"the loop asked again before it had run {open_calls}." if open_calls else None
 
-    return Requests(models, prompt, tools, invariants)
+    return Requests(ctx, models, prompt, tools, invariants)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dsh.agent import Agent, agent_request, agent_request_error
-from dsh.core import service
+from dsh.core import Context, service
 from dsh.history import (
     AssistantSaid,
     History,
@@ -49,8 +49,14 @@ async def _keep(choice: ModelChoice) -> ModelChoice:
 @service("requests")
 class Requests:
     def __init__(
-        self, models: Models, prompt: SystemPrompt, tools: Tools, invariants: Invariants
+        self,
+        ctx: Context,
+        models: Models,
+        prompt: SystemPrompt,
+        tools: Tools,
+        invariants: Invariants,
     ) -> None:
+        self._ctx = ctx
         self._models = models
         self._prompt = prompt
         self._tools = tools
@@ -60,15 +66,16 @@ class Requests:
         self, agent: Agent, on_call: Callable[[Call], None] | None = None
     ) -> AssistantMessage:
         """The model's logged reply to the agent's history. `on_call` hears calls as they stream."""
-        attempts = count(1)
+        attempts, current = count(1), self
         while True:
             try:
-                return await self._attempt(agent, Recorder(agent, on_call))
+                return await current._attempt(agent, Recorder(agent, on_call))
             except ModelError as error:
                 agent.session.append(RequestFailed(error.kind, str(error)))
                 if not await agent.ctx.serial(agent_request_error, agent, error, next(attempts)):
                     raise
-            for fact in self._prompt.news(agent):  # a repair may have compacted them away
+            current = self._ctx.require(Requests)  # a reload may have passed while a retry waited
+            for fact in current._prompt.news(agent):  # a repair may have compacted them away
                 agent.session.append(UserSaid(fact))
 
     async def _attempt(self, agent: Agent, recorder: Recorder) -> AssistantMessage:

@@ -2,7 +2,7 @@
 
 import attrs
 
-from dsh.core import Tree, bounded, plugin
+from dsh.core import Context, Tree, bounded, plugin
 
 from ._pool import Pool
 from ._tools import Tools, Traits
@@ -43,6 +43,6 @@ class Config:
 
 
 @plugin
-def tools(tree: Tree, config: Config) -> Tools:
+def tools(ctx: Context, tree: Tree, config: Config) -> Tools:
     """The registry of tools, and the pipeline that their calls pass."""
-    return Tools(tree, config.max_parallel, config.timeout)
+    return Tools(ctx, tree, config.max_parallel, config.timeout)

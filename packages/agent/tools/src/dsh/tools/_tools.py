@@ -30,7 +30,8 @@ class Traits(TypedDict, total=False):
 
 @service("tools")
 class Tools:
-    def __init__(self, tree: Tree, pool_size: int, timeout: float) -> None:
+    def __init__(self, ctx: Context, tree: Tree, pool_size: int, timeout: float) -> None:
+        self._ctx = ctx
         self._tree = tree
         self.max_parallel = pool_size
         self._timeout = timeout
@@ -148,7 +149,12 @@ class Tools:
 
     def pool(self, agent: Agent) -> Pool:
         """Runs and logs one step's calls: `async with tools.pool(agent) as pool`."""
-        return Pool(agent, lambda call: self.prepare(agent, call), self.execute, self.max_parallel)
+
+        def prepare(call: Call) -> ToolCall:
+            # A reload may have replaced this registry while an earlier call waited.
+            return self._ctx.require(Tools).prepare(agent, call)
+
+        return Pool(agent, prepare, self.execute, self.max_parallel)
 
     def _add(
         self,
