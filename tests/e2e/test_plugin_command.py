@@ -94,6 +94,35 @@ def test_add_and_remove_reach_a_running_dsh(cli, model, user, index):
     assert not list((user.dsh_home / "site").iterdir())
 
 
+def test_upgrades_reach_a_running_dsh(cli, tty, model, user, index):
+    def add(version, module, source, point="greet", library="1.0"):
+        points = f"[dsh.plugins]\n{point} = {module}\n"
+        files, requires = {f"{module}.py": source}, [f"hellolib=={library}"]
+        path = wheel(user.workspace, "greeter", files, requires, points, version)
+        assert cli.run("plugin", "add", str(path)).code == 0
+
+    def greets(reply):
+        model.script = [call("greet"), reply]
+        terminal.send("go")
+        terminal.expect(reply)
+        return model.last.last_result
+
+    add("1", "greeter", GREET)
+    terminal = tty()
+    terminal.expect("flash")
+    assert greets("First.") == "hello"
+    add("2", "moved", GREET.replace("hellolib.WORD", "hellolib.WORD.upper()"))
+    terminal.expect("Reloaded greet.")
+    assert greets("Second.") == "HELLO"
+    assert "/restart" not in terminal.text
+
+    wheel(index, "hellolib", {"hellolib.py": "WORD = 'hi'"}, version="2.0")
+    add("3", "moved", GREET, point="welcome", library="2.0")
+    terminal.expect("greeter has new libraries")
+    terminal.expect("Added welcome.")
+    assert "greet" not in listing(cli)
+
+
 @pytest.mark.parametrize(
     ("source", "requires", "points", "expected"),
     [

@@ -1,7 +1,6 @@
 """What installed distributions advertise through entry points."""
 
 import importlib
-import sys
 from collections import defaultdict
 from typing import Literal
 
@@ -46,6 +45,5 @@ class Installed:
             return
         import site
 
-        for folder in sorted(self._home.site.iterdir()):
-            if not folder.name.startswith(".") and str(folder) not in sys.path:
-                site.addsitedir(str(folder))
+        for folder in sorted(self._home.site.glob("[!.]*")):
+            site.addsitedir(str(folder))  # again each time: a new version may bring a .pth file

@@ -45,6 +45,9 @@ class Engine:
 
     async def _reload(self, paths: Collection[Path] | None) -> Reloaded:
         saved = await self.saves.find(paths)
+        for name in self.saves.site.outdated() if CONFIG in saved else ():
+            text = f"{name} has new libraries, or a new folder. To use those: /restart."
+            self._publish(report("needs-restart", text))
         fixed = [unit for unit in saved if self.units.needs_restart(unit)]
         if fixed:
             for unit in fixed:

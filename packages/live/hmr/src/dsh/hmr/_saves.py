@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dsh.core import Host
 
+from ._site import Site
 from ._units import Edits, Units, read
 
 CONFIG = ""  # stands, among the names of units, for all that the rows are made from
@@ -15,6 +16,7 @@ _EDITOR_SECONDS = 0.15
 class Saves:
     def __init__(self, host: Host, units: Units) -> None:
         self.rejected: dict[str, Edits] = {}  # saved and tried, but not running
+        self.site = Site(host)
         self._host = host
         self._units = units
         self._mounted: Edits = dict.fromkeys(self.config_files)
@@ -24,7 +26,7 @@ class Saves:
             for row in host.composition.rows
             if row.path and row.path.parent == host.home.plugins
         }
-        self._mounted |= dict.fromkeys(host.home.site.glob("[!.]*"), b"")
+        self._mounted |= self.site.records()
 
     @property
     def config_files(self) -> list[Path]:
@@ -62,9 +64,8 @@ class Saves:
         return found
 
     def _config_state(self) -> Edits:
-        home = self._host.home
         state: Edits = {path: read(path) for path in self.config_files}
-        return state | dict.fromkeys([*home.plugin_sources(), *home.site.glob("[!.]*")], b"")
+        return state | dict.fromkeys(self._host.home.plugin_sources(), b"") | self.site.records()
 
     def _emptied(self, path: Path, content: bytes | None) -> bool:
         """Whether a file that had content has none now, or a new plugin has none yet."""

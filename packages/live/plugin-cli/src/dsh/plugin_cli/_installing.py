@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -142,6 +143,13 @@ def add(home: Home, spec: str, editable: bool) -> Added:
         primary = _Installer(home, staging).stage(spec, editable)
         plugins, bundles = (_advertised(primary, it) for it in ("dsh.plugins", "dsh.bundles"))
         added = Added(canonicalize_name(primary.name), primary.version, plugins, bundles)
+        if old := added_packages(home).get(added.name):
+            # A row that names a plugin which is gone would keep dsh from starting.
+            _drop_rows(
+                home,
+                {*_advertised(old, "dsh.plugins")} - {*plugins},
+                {*_advertised(old, "dsh.bundles")} - {*bundles},
+            )
         if (folder := home.site / added.name).exists():
             folder.rename(Path(scratch, "old"))
         staging.rename(folder)
@@ -158,9 +166,7 @@ def remove(home: Home, spec: str) -> str:
         if any(canonicalize_name(it.name) == name for it in requirements(distribution)):
             raise ConfigError(f"{other} needs {name}. Remove that first.")
     plugins, bundles = (_advertised(added[name], it) for it in ("dsh.plugins", "dsh.bundles"))
-    patch = _without(home, plugins, bundles)
-    if patch:
-        patch.save()
+    _drop_rows(home, plugins, bundles)
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=home.site) as scratch:
         (home.site / name).rename(Path(scratch, "old"))
     return name
@@ -175,8 +181,10 @@ def _is_meant(spec: str, name: str, distribution: Distribution) -> bool:
     )
 
 
-def _without(home: Home, plugins: list[str], bundles: list[str]) -> PatchFile | None:
-    """The home's patch without the package's rows. Rows in other files are the user's to remove."""
+def _drop_rows(home: Home, plugins: Collection[str], bundles: Collection[str]) -> None:
+    """Take those plugins out of the home's patch. Rows in other files are the user's to remove."""
+    if not (plugins or bundles):
+        return
     installed, patch, changed = Host("base", home=home).installed, PatchFile(home.patch), False
     for profile in profile_names(home, installed):
         for row in Host(profile, home=home, installed=installed).composition.rows:
@@ -189,4 +197,5 @@ def _without(home: Home, plugins: list[str], bundles: list[str]) -> PatchFile | 
                     raise row.origin.error(f"this row uses {row.name}. Take it out first.")
                 patch.remove(row.id)
                 changed = True
-    return patch if changed else None
+    if changed:
+        patch.save()

@@ -59,10 +59,11 @@ async def _try(host: Host, rows: dict[str, Row], refusal: str) -> None:
         problems = list(map(str, (await host.tree.apply(specs, atomic=True)).failures))
     except ConfigError as error:
         rivals = " To replace a row, add --instead-of ROW." if "both provide" in str(error) else ""
-        problems = [str(error).removeprefix("<code>: ") + rivals]
+        problems = [f"{error}{rivals}"]
     if problems:
         more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
-        raise ConfigError("\n".join([f"{refusal}:", *problems[:5], *more]))
+        text = "\n".join([f"{refusal}:", *problems[:5], *more])
+        raise ConfigError(text.replace("<code>: ", ""))  # the row is in no file yet
 
 
 def _save(host: Host, patch: PatchFile) -> None:
