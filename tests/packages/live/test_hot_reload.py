@@ -334,6 +334,16 @@ async def test_calls_after_an_approval_go_on_with_what_was_reloaded(harness, use
     assert [it.split()[0] for it in model.last.results.values()] == ["one", "two"]
 
 
+async def test_a_presets_shell_outlives_a_reload_of_presets(harness, user, model, reload):
+    model.script = [call("bash", command="x=41"), "set", call("bash", command="echo $x"), "read"]
+    await harness.start(flags={"--preset": "minimal"})
+    await harness.run("go")
+    user.write_patch([{"id": "presets", "config": {"default": "minimal"}}])
+    assert (await reload()).text == "Reloaded presets."
+    await harness.run("again")
+    assert model.last.last_result.startswith("41")
+
+
 async def test_workspace_source_needs_approval_of_each_content(harness, user, reload, says):
     path = user.write("greet.py", greeter("one"))
     patch = [{"insert": [{"id": "greet", "name": str(path)}]}]

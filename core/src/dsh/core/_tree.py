@@ -54,6 +54,7 @@ class _Branch:
         self.scope = scope
         self.ids: list[str] = []
         self.cut = False
+        self.kept: dict[str, dict[str, Any]] = {}  # by row, from before its owner restarted
 
 
 @service("tree")
@@ -137,6 +138,7 @@ class Tree:
         async def work() -> Outcome:
             if not (branch := self._branches.get(name)):
                 branch = _Branch(owner, scope or ctx.scope)
+                branch.kept = owner.kept.pop(f"branch {name}", {})
                 ctx.defer(lambda: self._cut(name), f"branch {name}")
                 self._branches[name] = branch
             ids = [spec.row.id for spec in specs]
@@ -211,6 +213,9 @@ class Tree:
     async def _cut(self, name: str) -> None:
         branch = self._branches.pop(name)
         branch.cut = True
+        if branch.owner.state == "unloading":
+            kept = {it: self.mounts[it].kept for it in branch.ids if it in self.mounts}
+            branch.owner.kept[f"branch {name}"] = kept
 
         async def work() -> None:
             ids = [it for it in branch.ids if self._branch_of.get(it) is branch]
@@ -280,6 +285,8 @@ class Tree:
         scope = self._scope_of(spec.row.id)
         mount = mount or Mount(self, spec, scope, _LAST + next(self._clock))
         mount.spec, mount.scope, mount.state, mount.failure = spec, scope, "pending", None
+        if branch := self._branch_of.get(mount.id):
+            mount.kept = branch.kept.pop(mount.id, mount.kept)
         # Broken code cannot say that it is a guard, so a guard stays one until it runs again.
         mount.guard = spec.row.guard or (spec.plugin.guard if spec.plugin else mount.guard)
         self.mounts[mount.id] = mount
