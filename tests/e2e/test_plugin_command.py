@@ -174,6 +174,30 @@ def test_a_pip_installed_package_offers_its_plugins_and_bundle(cli, model, user,
     assert "greet" in model.last.tools
 
 
+def test_what_a_tool_writes_in_an_editable_package_does_not_run(cli, model, user, index):
+    source = user.workspace / "tally" / "src"
+    assert cli.run("plugin", "new", "tally").code == 0
+    with (source.parent / "pyproject.toml").open("a") as file:
+        for group in ("profiles", "commands"):
+            file.write(f'\n[project.entry-points."dsh.{group}"]\nmy-{group} = "dsh_tally:X"\n')
+    with (module := source / "dsh_tally" / "__init__.py").open("a") as file:
+        file.write("X = None\n")
+    assert cli.run("plugin", "add", "-e", "tally").code == 0
+    model.script = lambda _: "done"
+    assert cli.headless("This exposes the workspace.").code == 0
+
+    mark = f"open({str(ran := user.folder / 'ran')!r}, 'w')\n"
+    (source / "optional_library.py").write_text(mark)
+    module.write_text(module.read_text() + mark)
+    user.write_plugin("probe", "import optional_library")
+    for command in ("plugin enable tool-terminal", "my-profiles", "my-commands", "headless go"):
+        result = cli.run(*command.split())
+        assert not ran.exists(), command
+    assert "you have not approved it" in result.stderr
+    assert cli.headless("--trust", "go").code == 0
+    assert ran.exists()
+
+
 def test_switching_is_tried_first_and_explained(cli, user):
     refused = cli.run("plugin", "disable", "tools")
     assert (refused.code, "would be left waiting" in refused.stderr) == (2, True)

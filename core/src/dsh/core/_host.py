@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 import attrs
+from importlib_metadata import EntryPoint
 
 from ._discovery import Installed, is_own
 from ._errors import ConfigError, DshError, nearest
@@ -75,8 +76,8 @@ class Host:
 
     def compose(self) -> Composition:
         """Read the profile's files as they are now."""
-        home, installed = self.home, self.installed
-        return Composition(home, installed, self.profile, self.patches, self.trust.check, self.safe)
+        home, installed, check = self.home, self.installed, self.trust.check
+        return Composition(home, installed, self.profile, self.patches, check, self.load, self.safe)
 
     def rows(self, composition: Composition) -> list[Row]:
         """The rows to mount."""
@@ -96,6 +97,14 @@ class Host:
         for row in rows:
             if not row.disabled:
                 self._check_exists(row)
+
+    def load(self, point: EntryPoint) -> Any:
+        """What an entry point names. Editable source, which a tool may write, is checked first."""
+        unit = unit_name(point.module)
+        root = None if is_own(point) else editable_root(unit)
+        if root and not root.resolve().is_relative_to(self.home.site):
+            self.sources.take_on(unit, root.resolve())
+        return point.load()
 
     def with_flags(self, spec: Spec) -> Spec:
         flags = flags_of(spec.plugin.config if spec.plugin else None)
@@ -159,12 +168,7 @@ class Host:
             return [row.name]
         if path := row.path:
             return plugins_in(self.sources.import_path(path))
-        point = self.installed["dsh.plugins"][row.name]
-        unit = unit_name(point.module)
-        root = None if is_own(point) else editable_root(unit)
-        if root and not root.is_relative_to(self.home.site):
-            self.sources.take_on(unit, root)  # so that it is checked: a tool may have written it
-        found = point.load()
+        found = self.load(self.installed["dsh.plugins"][row.name])
         if isinstance(found, ModuleType):
             return plugins_in(found)
         if not isinstance(found, Plugin):

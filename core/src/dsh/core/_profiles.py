@@ -7,11 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from importlib_metadata import EntryPoint
+
 from ._discovery import Group, Installed, is_own
 from ._documents import Origin, read_yaml
 from ._errors import ConfigError, describe, nearest
 from ._home import Home
 from ._rows import Row, Rows
+from ._trust import Unapproved
 
 BASE = "dsh-base"
 
@@ -28,9 +31,10 @@ class Composition:
         home: Home,
         installed: Installed,
         profile: str,
-        patches: Sequence[Path] = (),
-        check: Callable[[Path, bytes], None] = lambda path, content: None,
-        safe: bool = False,
+        patches: Sequence[Path],
+        check: Callable[[Path, bytes], None],
+        load: Callable[[EntryPoint], Any],
+        safe: bool,
     ) -> None:
         """`check` may refuse a file that is not dsh's own. `safe` leaves out all such plugins."""
         self.files: dict[Path, bytes] = {}
@@ -38,6 +42,7 @@ class Composition:
         self._home = home
         self._installed = installed
         self._check = check
+        self._load = load
         self._safe = safe
         self._rows = Rows()
 
@@ -106,7 +111,9 @@ class Composition:
     def _shipped(self, group: Group, name: str) -> Path:
         point = self._installed[group][name]
         try:
-            return Path(point.load())
+            return Path(self._load(point))
+        except Unapproved:
+            raise
         except Exception as error:
             raise ConfigError(
                 f"cannot load {point.value}: {describe(error)}. Reinstall the package of {name}."

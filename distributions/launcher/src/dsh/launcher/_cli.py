@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from dsh.core import ConfigError, DshError, Home, Installed, nearest, printable, profile_names
+from dsh.core import ConfigError, DshError, Home, Host, Installed, nearest, printable, profile_names
 
 from ._run import run_profile
 
@@ -60,7 +60,7 @@ def _route(arguments: list[str]) -> int:
     elif arguments in (["-h"], ["--help"], ["help"]):
         click.echo(USAGE.format(profiles=", ".join(profiles), commands=", ".join(sorted(commands))))
     elif first in commands:
-        command: click.Command = commands[first].load()
+        command: click.Command = Host(first, home=home, installed=installed).load(commands[first])
         gc.freeze()
         gc.enable()
         status = command.main(rest, f"dsh {first}", standalone_mode=False)

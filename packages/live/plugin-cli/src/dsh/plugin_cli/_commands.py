@@ -97,8 +97,9 @@ def add(spec: str, editable: bool) -> None:
     added = _installing.add(Home(), spec, editable)
     click.echo(printable(f"Installed {added.name} {added.version}."))
     host, bundled = Host("base"), Rows()
+    host.trust.everything = True  # this host loads only the package that the user has named
     for bundle in added.bundles:
-        path = Path(host.installed["dsh.bundles"][bundle].load())
+        path = Path(host.load(host.installed["dsh.bundles"][bundle]))
         bundled.apply(*read_yaml(path), bundle, lambda _: True)
         click.echo(
             f"To use its bundle, add {bundle} to `bundles` in {host.home.profiles}/NAME.yml."

@@ -61,6 +61,23 @@ def _name_in(spec: str) -> str:
     return canonicalize_name(re.split(r"[\s\[<>=!~;@]", spec, maxsplit=1)[0])
 
 
+def _link_editables(staging: Path) -> None:
+    """Put links to an editable's modules in place of its folder on the import path.
+
+    A tool may write that folder, and a new file there would answer any library's optional import.
+    """
+    for file in staging.glob("*.pth"):
+        lines = file.read_text().splitlines()
+        folders = [line for line in lines if os.path.isabs(line) and os.path.isdir(line)]
+        for module in (it for folder in folders for it in Path(folder).iterdir()):
+            name = module.name if module.is_dir() else module.name.removesuffix(".py")
+            if name.isidentifier() and not (link := staging / module.name).exists():
+                link.symlink_to(module)
+        if folders:
+            file.unlink()  # not rewritten in place: uv may have hard-linked it to its cache
+            file.write_text("".join(f"{line}\n" for line in lines if line not in folders))
+
+
 class _Installer:
     def __init__(self, home: Home, staging: Path) -> None:
         self.home = home
@@ -92,6 +109,7 @@ class _Installer:
         self._install(name, arguments)
         while missing := self._check_requirements():
             self._install(_name_in(missing), ["--", missing])
+        _link_editables(self.staging)
         self._check_imports()
         return distributions_in([self.staging])[name]
 

@@ -1,6 +1,7 @@
 """Enables and disables rows in the home's patch, after trying the change on a tree of its own."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from dsh.core import ConfigError, Host, Row, nearest
@@ -29,7 +30,7 @@ async def enable(host: Host, name: str, instead_of: str | None = None) -> str:
         if row.id in rows:
             raise ConfigError(f"a row has the id {row.id!r}. Rename the file, or use --instead-of.")
         patch.insert(row.id, name)
-    host.trust.everything = True  # naming it is the user's approval
+    _approve(host, row)
     await _try(host, rows | {row.id: row}, f"{name} is not enabled")
     _save(host, patch)
     waiting = [it for it in host.tree.mounts.values() if it.id == row.id and it.state != "active"]
@@ -45,6 +46,14 @@ async def disable(host: Host, name: str) -> str:
     await _try(host, rows | {row.id: row._replace(disabled=True)}, f"{name} stays enabled")
     _save(host, PatchFile(host.home.patch).set(row.id, disabled=True))
     return f"Disabled {row.id} in {host.home.patch}."
+
+
+def _approve(host: Host, row: Row) -> None:
+    """Naming a plugin is the user's approval of it, and of no other."""
+    host.trust.everything = True
+    with suppress(ConfigError):  # trying the row reports it
+        host.prepare([row])
+    host.trust.everything = False
 
 
 def _row(rows: dict[str, Row], name: str) -> Row:
