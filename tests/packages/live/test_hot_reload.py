@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from dsh.agent import agent_request_error
-from dsh.approval import ONCE, THIS_RUN, Decision, approval_request
+from dsh.approval import DENY, ONCE, THIS_RUN, Decision, approval_request
 from dsh.reload import Reloader, reload_pending
 from dsh.testing import Failure, Hold, Reply, call, eventually
 from dsh.tools import Tools
@@ -369,6 +369,46 @@ async def test_workspace_source_needs_approval_of_each_content(harness, user, re
         assert (await reload()).succeeded
         assert await says() == word
     assert asked == [greeter("three"), greeter("four")]
+
+
+@pytest.fixture
+async def exposed(harness, user):
+    """A plugin in the workspace, which has run once."""
+    path = user.write("greet.py", greeter("one"))
+    user.write_patch([{"insert": [{"id": "greet", "name": path}]}])
+    await harness.start()
+    return path
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_denied_file_is_not_asked_about_at_other_saves(harness, user, exposed, restart):
+    exposed.write_text(greeter("unwanted"))
+    if restart:
+        await harness.start(check=False)
+    asked, reloader = [], harness.get(Reloader)
+
+    @harness.ctx.on(approval_request)
+    async def deny(request):
+        asked.append(request)
+        return Decision(DENY)
+
+    assert (await reloader.reload([exposed])).outcome == "declined"
+    other = user.write_plugin("other", greeter("other", name="other"))
+    assert (await reloader.reload([other])).text == "Added other."
+    assert len(asked) == 1
+
+
+async def test_an_edit_that_is_taken_back_needs_no_new_approval(harness, exposed, reload, says):
+    @harness.ctx.on(approval_request)
+    async def allow():
+        return Decision(ONCE)
+
+    exposed.write_text("def broken(:")
+    assert (await reload()).outcome == "rolled-back"
+    exposed.write_text(greeter("one"))
+    assert (await reload()).outcome == "unchanged"
+    await harness.start()
+    assert await says() == "one"
 
 
 async def test_an_editable_install_reloads(harness, user, reload, says, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from ._services import service
 from ._settings import Settings, flags_of
 from ._sources import Sources, editable_root, plugins_in, unit_name
 from ._tree import Tree
-from ._trust import Trust
+from ._trust import Trust, Unapproved
 from ._watchdog import TimeLimit, watchdog
 
 
@@ -129,6 +129,8 @@ class Host:
         try:
             with watchdog(self.tree.time_limit):
                 plugins = self._load(row)
+        except Unapproved as error:  # it names its file
+            return [Spec(row, None, None, Failure(row.id, str(error)))]
         except (Exception, SystemExit, TimeLimit) as error:
             return [Spec(row, None, None, Failure.of(row.id, error, str(row.path or row.origin)))]
         if row.config and not any(plugin.config for plugin in plugins):

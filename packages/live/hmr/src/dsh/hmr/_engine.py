@@ -27,6 +27,7 @@ class Engine:
         self.units.discover()
         self.saves = Saves(host, self.units)
         self._planner = Planner(host, self.units)
+        self._declined: set[str] = set()  # not to be asked about again until they are saved
         self._lock = asyncio.Lock()
 
     async def reload(self, paths: Collection[Path] | None = None) -> Reloaded:
@@ -60,9 +61,13 @@ class Engine:
             return report("unchanged", "Nothing has changed.")
         # An edit that was rejected may work with this one. If not, it must not block this one.
         earlier = {unit: it for unit, it in self.saves.rejected.items() if unit not in saved}
-        result = await self._attempt(saved | earlier, ())
-        if earlier and result.outcome in ("rolled-back", "declined"):
+        again = {unit: it for unit, it in earlier.items() if unit not in self._declined}
+        result = await self._attempt(saved | again, earlier.keys() - again)
+        if again and result.outcome in ("rolled-back", "declined"):
             result = await self._attempt(saved, earlier)
+        self._declined -= saved.keys()
+        if result.outcome == "declined":
+            self._declined |= saved.keys()
         if not result.succeeded:
             self.saves.rejected |= saved
         return result

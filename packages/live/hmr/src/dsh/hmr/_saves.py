@@ -54,8 +54,15 @@ class Saves:
             found = self._differences(names)
         for name in names - found.keys():
             if self.rejected.get(name):  # the user has taken the edit back
-                del self.rejected[name]
+                self._approve_running(self.rejected.pop(name))
         return {k: v for k, v in found.items() if paths is None or self.rejected.get(k) != v}
+
+    def _approve_running(self, paths: Collection[Path]) -> None:
+        """Only the last approval counts, and that may have been of the edit."""
+        host = self._host
+        for path in filter(host.trust.is_exposed, paths):
+            if running := host.sources.pinned.get(path) or host.composition.files.get(path):
+                host.trust.approve(path, running)
 
     def _differences(self, names: set[str]) -> dict[str, Edits]:
         found = self._units.edits(names - {CONFIG})

@@ -46,9 +46,8 @@ class Transaction:
             summary = _summary(plan, self._host.tree.mounts)
             outcome = await self._swap(plan)
         except _Declined as error:
-            return report(
-                "declined", f"Not reloaded: {error} is not approved. Headless needs --trust."
-            )
+            remedy = "/reload asks again; headless needs --trust."
+            return report("declined", f"Not reloaded: {error} is not approved. {remedy}")
         except ConfigError as error:
             self._versions.show_old()
             return report("rolled-back", _rolled_back([error]))
@@ -80,7 +79,8 @@ class Transaction:
             self._versions = Versions(self._host.sources, self._reloaded, self._edits)
             with suppress(Unapproved):
                 plan = self._load()
-                if not trust.refused:
+                # A row that was refused before, and still is, is no part of this change.
+                if not (trust.refused and plan.failures):
                     return plan
             unchecked = dict(trust.refused)
 
