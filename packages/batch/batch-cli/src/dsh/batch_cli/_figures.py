@@ -92,13 +92,13 @@ class Figures:
         }
         self.total = len(self.ids) * len(self.runs) * plan.repeats
         self.repeats = plan.repeats
-        self.first_errors: list[str] = []
+        self.first_errors: dict[str | None, str] = {}  # a task for each of a few causes
         for it in batch.results():
             if it.id in (runs := self.runs.get(it.variant, {})) and it.repeat <= plan.repeats:
                 spent = (it.time, it.steps, it.tokens) if it.log else (None, None, None)
                 runs[it.id] += (Run(it.repeat, it.status, it.passed, it.cost, *spent),)
                 if it.status == "error" and len(self.first_errors) < 3:
-                    self.first_errors.append(f"{it.id}: {it.error}")
+                    self.first_errors.setdefault(it.error, it.id)
         self.summaries = [self._summary(name) for name in self.runs]
         self.differences = [self._difference(name) for name in list(self.runs)[1:]]
         self.errors = sum(it.statuses["error"] for it in self.summaries)

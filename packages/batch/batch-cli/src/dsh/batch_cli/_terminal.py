@@ -85,19 +85,21 @@ def print_report(figures: Figures, out: Path) -> None:
     def say(line: str) -> None:
         console.print(printable(line), soft_wrap=True)
 
-    say(figures.headline)
-    table = _table("a task, 95% interval", {it.name: it.means for it in figures.summaries}, False)
+    say(
+        f"{figures.headline}\nBelow each figure is its 95% interval; differences are paired by task."
+    )
+    table = _table("for one task", {it.name: it.means for it in figures.summaries}, False)
     table.add_row("ended", *("\n".join(endings(it)) for it in figures.summaries))
     console.print(table)
     if differences := figures.differences:
-        title = f"minus {differences[0].baseline}, paired"
+        title = f"minus {differences[0].baseline}"
         console.print(_table(title, {it.name: it.changes for it in differences}, True))
         for difference in differences:
             say(str(difference))
     if figures.errors:
         say(f"Runs in error: {figures.errors:,}. To run them again, add --retry-errors.")
-        for error in figures.first_errors:
-            say(f"  {error}")
+        for error, task_id in figures.first_errors.items():
+            say(f"  {task_id}: {error}")
     say(f"Results: {out / 'results.jsonl'}\nReport: {out / 'report.html'}")
 
 

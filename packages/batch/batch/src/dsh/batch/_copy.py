@@ -24,6 +24,19 @@ Confined = Callable[[Command, bytes], Awaitable[Finished]]  # it may write in th
 Listing = dict[bytes, tuple[int, int, int, int]]  # mode, size, mtime and ctime, by path
 _GENERATED = "__pycache__/\nnode_modules/\n"
 _AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
+_PLAIN_GIT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": f"'core.fsmonitor=false' 'core.excludesFile={os.devnull}'",
+}
+# One process for all of it, as each start holds up the other trials.
+_DIFF = """
+git -C "$1" --work-tree=. update-index --add -z --stdin < "$GIT_DIR/before"
+base=$(git write-tree)
+GIT_INDEX_FILE=$GIT_DIR/after
+git -C "$2" --work-tree=. update-index --add -z --stdin
+exec git -C "$2" --work-tree=. diff --cached --binary --output="$3" "$base" --
+"""
 
 
 class Copy:
@@ -98,46 +111,35 @@ class Copy:
         (scratch / "info/exclude").write_text(_GENERATED)
         (scratch / "info/attributes").write_text(_AS_THEY_ARE)
 
-        async def git(
-            tree: Path, *arguments: str, paths: Iterable[bytes] = (), own: Path = scratch
-        ) -> bytes:
-            env = {
-                "GIT_DIR": str(own),
-                "GIT_WORK_TREE": str(tree),
-                "GIT_INDEX_FILE": str(own / "index"),
-                "GIT_CONFIG_GLOBAL": os.devnull,
-                "GIT_CONFIG_NOSYSTEM": "1",
-            }
-            settings = ("-c", "core.fsmonitor=false", "-c", f"core.excludesFile={os.devnull}")
-            command = Command(["git", "-C", str(tree), *settings, *arguments], env=env)
-            return await _must(run, command, _names(paths), (0, 1))
+        env = {"GIT_DIR": str(scratch), "GIT_INDEX_FILE": str(scratch / "index"), **_PLAIN_GIT}
+
+        async def git(tree: Path, *arguments: str, stdin: bytes = b"", **more: str) -> set[bytes]:
+            argv = ["git", "-C", str(tree), "--work-tree=.", *arguments]
+            return set(
+                (await _must(run, Command(argv, env=env | more), stdin, (0, 1))).split(b"\0")
+            )
 
         ignored: set[bytes] = set()
         for tree, paths in ((self._source, before), (self.work, after - before)):
             if paths:
-                literal = (b"./" + it for it in paths)
+                literal = _names(b"./" + it for it in paths)
                 found = await git(
-                    tree, "check-ignore", "--no-index", "-z", "--stdin", paths=literal
+                    tree, "check-ignore", "--no-index", "-z", "--stdin", stdin=literal
                 )
-                ignored.update(it[2:] for it in found.split(b"\0") if it)
+                ignored.update(it[2:] for it in found)
         if ignored & before and (own := self._source / ".git").is_dir():
-            ignored -= set((await git(self._source, "ls-files", "-z", own=own)).split(b"\0"))
-        before, after = before - ignored, after - ignored
-        add = ("update-index", "--add", "--replace", "-z", "--stdin")
-        if before:
-            await git(self._source, *add, paths=before)
-        base = (await git(self._source, "write-tree")).decode().strip()
-        (scratch / "index").unlink(missing_ok=True)
-        if after:
-            await git(self.work, *add, paths=after)
-        await git(self.work, "diff", "--cached", "--binary", f"--output={draft}", base, "--")
+            source = {"GIT_DIR": str(own), "GIT_INDEX_FILE": str(own / "index")}
+            ignored -= await git(self._source, "ls-files", "-z", stdin=b"", **source)
+        (scratch / "before").write_bytes(_names(before - ignored))
+        argv = ["sh", "-ec", _DIFF, "git", str(self._source), str(self.work), str(draft)]
+        await _must(run, Command(argv, env=env), _names(after - ignored))
 
 
 async def _must(run: Confined, command: Command, stdin: bytes, good: Iterable[int] = (0,)) -> bytes:
     done = await run(command, stdin)
     if done.code not in good:
         why = done.stderr.decode(errors="backslashreplace").strip()[-1000:]
-        raise DshError(f"{command.argv[0]} failed in the task's copy: {why}")
+        raise DshError(f"a command failed in the task's copy: {why}")
     return done.stdout
 
 
