@@ -189,3 +189,9 @@ def test_the_report_leads_to_each_trajectory(batches, user, install):
         assert "diff --git a/ok b/ok" in page.inner_text("body")
         page.get_by_role("link", name="report").click()
         assert page.title() == "Batch out"
+
+
+def test_a_runner_takes_its_config_from_its_row(batches, user):
+    row = {"id": "runner-temporal", "config": {"store": "nothing://x"}}
+    user.write_patch([{"insert": [row]}])
+    assert "Protocol not known: nothing" in batches.cli.run("worker").stderr

@@ -237,3 +237,13 @@ def test_a_rate_limit_holds_back_every_task(any_runner, model, actor):
     assert process.wait().code == 0
     assert len(waits) == 2
     assert min(waits) >= 1.5
+
+
+def test_what_the_sandbox_hides_is_not_copied(any_runner, user):
+    batches = any_runner
+    user.write("project/open", "")
+    secret = user.write("project/private/key", "secret")
+    user.write_patch([{"id": "sandbox-policy", "config": {"hidden": [secret.parent]}}])
+    batches.write(batches.task("a", workspace="project", check='test "$(ls -A)" = open'))
+    assert batches.run().code == 0
+    assert batches.results["a"]["passed"]

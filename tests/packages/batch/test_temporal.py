@@ -66,7 +66,7 @@ def test_a_worker_that_was_given_up_on_cannot_overwrite_its_successor(cluster, a
     actor.hold("a").wait()
     os.kill(stalled.pid, signal.SIGSTOP)
     cluster.worker()
-    assert client.wait().code == 0
+    assert client.wait(timeout=180).code == 0
     (stored,) = cluster.store.rglob("*.result")
     before = stored.read_bytes()
     actor.hold("a").release()  # its reply has no call, so it takes the task for finished

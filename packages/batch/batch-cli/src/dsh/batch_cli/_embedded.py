@@ -20,8 +20,10 @@ class EmbeddedRunner:
                 await bench.clear(trial)
 
         try:
-            sources = batch.sources(folder / "sources")
-            async with Bench(batch.plan, folder, sources, batch.notify, self._trust) as bench:
+            async with (
+                batch.sources(folder / "sources", self._trust) as sources,
+                Bench(batch.plan, folder, sources, batch.notify, self._trust) as bench,
+            ):
                 batch.begin()
                 trials = batch.pending()
                 async with asyncio.TaskGroup() as group:

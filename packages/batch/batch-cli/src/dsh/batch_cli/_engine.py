@@ -21,14 +21,17 @@ class Engine:
         ]
         if name == "temporal" and name not in known:
             raise ConfigError(
-                "the Temporal engine is not installed. Get it with: dsh plugin add dsh-temporal"
+                "the Temporal engine is not installed. Get it with: dsh plugin add dsh-temporal\n"
+                "If you installed dsh from wheels, give the path of that wheel in dist/extras."
             )
         if name not in known:
             raise ConfigError(
                 f"there is no engine {name!r}.{nearest(name, known)} Engines: {', '.join(known)}."
             )
         host.flags, host.trust.everything = dict(options), trust
-        self._specs = host.prepare([Row("runner", f"{_PREFIX}{name}")])
+        row = Row("runner", f"{_PREFIX}{name}")
+        configured = (it for it in host.rows(host.composition) if it.name == row.name)
+        self._specs = host.prepare([next(configured, row)])
         if failure := self._specs[0].failure:
             raise ConfigError(f"the engine {name} cannot be loaded: {failure}")
         plugins = [spec.plugin for spec in self._specs if spec.plugin]

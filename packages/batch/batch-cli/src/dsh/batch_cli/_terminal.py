@@ -85,9 +85,8 @@ def print_report(figures: Figures, out: Path) -> None:
     def say(line: str) -> None:
         console.print(printable(line), soft_wrap=True)
 
-    say(
-        f"{figures.headline}\nBelow each figure is its 95% interval; differences are paired by task."
-    )
+    say(figures.headline)
+    say("Below each figure is its 95% interval. Differences are paired by task.")
     table = _table("for one task", {it.name: it.means for it in figures.summaries}, False)
     table.add_row("ended", *("\n".join(endings(it)) for it in figures.summaries))
     console.print(table)

@@ -1,14 +1,15 @@
 """A batch's folder. A trial is finished exactly when results.jsonl has a whole line for it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from dsh.core import ConfigError, DshError, Home, write_whole
-from dsh.sandbox import SECRET_STORES, within
+from dsh.core import ConfigError, DshError, Host, write_whole
+from dsh.sandbox import Policies, within
 
 from ._folders import cache_folder, lock_folder, remove_tree
 from ._sources import Sources
@@ -113,12 +114,25 @@ class Batch:
     def begun(self) -> bool:
         return (self.folder / "tasks").exists()
 
-    def sources(self, folder: Path) -> Sources:
-        """Copies leave out the user's secrets, and dsh's own folders and this one."""
-        stores = (os.path.realpath(Path.home() / it) for it in SECRET_STORES.split())
-        private = (*stores, str(Home().path), str(cache_folder().parent))
-        own = tuple(str(self.folder / it) for it in _OWN_NAMES)
-        return Sources(folder, lambda real: within(real, private + own))
+    @asynccontextmanager
+    async def sources(self, folder: Path, trust: bool) -> AsyncGenerator[Sources]:
+        """Copies leave out what any variant's sandbox hides, dsh's caches, and these results."""
+        own = (str(cache_folder().parent), *(str(self.folder / it) for it in _OWN_NAMES))
+        policies: list[Policies] = []
+
+        def hides(real: str) -> bool:
+            return within(real, own) or any(it.hides(real, None) for it in policies)
+
+        async with AsyncExitStack() as stack:
+            for variant in self.plan.variants:
+                host = Host("base", [Path(it) for it in variant.patches])
+                host.trust.everything = trust
+                stack.push_async_callback(host.tree.close)
+                rows = (it for it in host.rows(host.composition) if it.id == "sandbox-policy")
+                await host.start(host.prepare(rows))
+                if policy := host.tree.ctx.get(Policies):
+                    policies.append(policy)
+            yield Sources(folder, hides)
 
     def _continued(self, plan: Plan) -> Plan:
         if not (file := self.folder / "batch.json").exists():

@@ -23,7 +23,7 @@ from dsh.core import (
     plugin_failed,
 )
 from dsh.llm import Models
-from dsh.sandbox import Policies, sandbox_gap
+from dsh.sandbox import sandbox_gap
 from dsh.session import SessionStore, session_deleted
 from dsh.subprocess import Subprocess
 
@@ -32,7 +32,7 @@ from ._folders import remove_tree
 from ._logs import TrialLogs
 from ._sources import Sources
 from ._throttle import Throttle
-from ._trial import Checkpoints, Run, failure, remove_caches
+from ._trial import Checkpoints, Run, caches_of, failure
 from ._values import Plan, Result, Trial, Variant, digest
 
 # These keep data for each workspace or session in the home, for a person who comes back to it.
@@ -151,7 +151,7 @@ class Bench:
         """Make an agent and ask nothing, to find now what would fail every task."""
         ctx = host.tree.ctx
         (folder := self._copies / "rehearsal").mkdir(parents=True, exist_ok=True)
-        host.trust.expose(str(self._copies.parents[1]))  # once, not for each copy
+        host.trust.expose(str(self._copies))  # once, not for each copy
         (folder / "log.jsonl").unlink(missing_ok=True)
         with self._logs.of("rehearsal", folder):
             agent = await ctx.require(Agents).create(folder, session_id="rehearsal")
@@ -166,5 +166,6 @@ class Bench:
                         "may be damaged, add --permission danger-full-access."
                     )
             finally:
-                remove_caches(ctx.get(Policies), [agent.workplace])
+                for cache in caches_of(agent):
+                    remove_tree(cache)
                 await agent.close()

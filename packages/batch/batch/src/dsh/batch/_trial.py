@@ -75,11 +75,12 @@ def failure(trial: Trial, why: str) -> Result:
     return Result(trial.task.id, trial.variant, trial.repeat, "error", passed=passed, error=why)
 
 
-def remove_caches(policies: Policies | None, places: Iterable[Workplace]) -> None:
-    """The sandbox keeps one for each workspace, and these are never used again."""
-    for place in places:
-        if policies and place.permission == "workspace-write":
-            remove_tree(Path(policies.of(place).env["XDG_CACHE_HOME"]))
+def caches_of(agent: Agent, others: Iterable[Workplace] = ()) -> list[Path]:
+    """The sandbox keeps one for each workspace, and a trial's are never used again."""
+    policies = agent.ctx.get(Policies)
+    places = (it for it in {agent.workplace, *others} if it.permission == "workspace-write")
+    found = (policies.of(it).env.get("XDG_CACHE_HOME") for it in places if policies)
+    return [Path(it) for it in found if it]
 
 
 def _seconds(session: Session) -> float:
@@ -121,7 +122,7 @@ class Run:
         self._out.mkdir(parents=True, exist_ok=True)
 
     async def finish(self, check_seconds: float) -> Result:
-        agent = await self._open()
+        agent, result = await self._open(), None
         try:
             if self._restored:
                 await self._copy.restore(partial(self._confined, agent), self._restored)
@@ -134,11 +135,13 @@ class Run:
             await agent.session.sync()
             page = trajectory_page(agent.session, self._trial, result, self._out)
             (self._out / "trajectory.html").write_bytes(page.encode(errors="replace"))
-            places = {agent.workplace, *self._used}
-            await asyncio.to_thread(remove_caches, agent.ctx.get(Policies), places)
             return result
         finally:
+            # Found while the session is open, and removed once its processes have ended.
+            caches = caches_of(agent, self._used) if result or self._checkpoints else []
             await agent.close()
+            for cache in caches:
+                await asyncio.to_thread(remove_tree, cache)
 
     async def _open(self) -> Agent:
         def enter(agent: Agent) -> None:

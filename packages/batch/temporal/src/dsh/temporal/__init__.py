@@ -33,7 +33,7 @@ class TemporalRunner:
             raise ConfigError("--heartbeat-timeout must be a second or more.")
         store = Store.open(config.store)
         client = await connect(config.address)
-        await Submitter(client, store, config.queue, batch).run(concurrency, patience)
+        await Submitter(client, store, config.queue, batch, self._trust).run(concurrency, patience)
 
     async def serve(self, concurrency: int) -> None:
         from ._connect import connect

@@ -25,11 +25,12 @@ from ._workflow import MOST_ATTEMPTS, BatchWorkflow, Order, page_size
 
 
 class Submitter:
-    def __init__(self, client: Client, store: Store, queue: str, batch: Batch) -> None:
+    def __init__(self, client: Client, store: Store, queue: str, batch: Batch, trust: bool) -> None:
         self._client = client
         self._store = store
         self._queue = queue
         self._batch = batch
+        self._trust = trust
         self._open = batch.folder / ".submission"  # the number of one that may still be running
 
     async def run(self, concurrency: int, heartbeat_seconds: float) -> None:
@@ -72,8 +73,13 @@ class Submitter:
     async def _submit(self, concurrency: int, heartbeat_seconds: float) -> Submission:
         batch = self._batch
         submission = await asyncio.to_thread(Submission.next, self._store, batch.plan.id)
-        batch.begin()
-        await self._upload_sources(submission.sources)
+        folder = cache_folder(f"{batch.plan.id}-uploads")
+        try:
+            async with batch.sources(folder, self._trust) as sources:
+                batch.begin()
+                await self._upload(sources, submission.sources)
+        finally:
+            remove_tree(folder)
         count = await asyncio.to_thread(submission.write, batch.plan, batch.pending())
         write_whole(self._open, b"%d" % submission.number)
         page = page_size(concurrency)
@@ -83,26 +89,20 @@ class Submitter:
         )
         return submission
 
-    async def _upload_sources(self, store: Store) -> None:
+    async def _upload(self, sources: Sources, store: Store) -> None:
         """Workers fetch git URLs themselves, with their own logins."""
         stored = set(await asyncio.to_thread(store.names))
-        sources = self._batch.sources(folder := cache_folder(self._batch.plan.id, "uploads"))
-        try:
-            for trial in self._batch.pending():
-                name = f"{Sources.name(task := trial.task)}.tar"
-                if task.workspace and not is_url(task.workspace) and name not in stored:
-                    try:
-                        async with sources.frozen(task) as source:
-                            paths = {it.name: it for it in source.folder.parent.iterdir()}
-                            await asyncio.to_thread(store.pack, name, paths)
-                    except (DshError, OSError) as error:
-                        self._batch.record(failure(trial, str(error)))
-                    else:
-                        stored.add(name)
-        finally:
-            remove_tree(folder)
-            with suppress(OSError):
-                folder.parent.rmdir()
+        for trial in self._batch.pending():
+            name = f"{Sources.name(task := trial.task)}.tar"
+            if task.workspace and not is_url(task.workspace) and name not in stored:
+                try:
+                    async with sources.frozen(task) as source:
+                        paths = {it.name: it for it in source.folder.parent.iterdir()}
+                        await asyncio.to_thread(store.pack, name, paths)
+                except (DshError, OSError) as error:
+                    self._batch.record(failure(trial, str(error)))
+                else:
+                    stored.add(name)
 
     async def _follow(self, submission: Submission) -> None:
         """To its end, page by page. What Temporal has forgotten is submitted again."""

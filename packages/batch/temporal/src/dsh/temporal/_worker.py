@@ -195,7 +195,8 @@ async def serve(
         workflows=[BatchWorkflow],
         activities=[trials.run],
         max_concurrent_activities=concurrency,
-        # Each poll of a frozen worker swallows one attempt.
+        # Each open poll of a frozen worker swallows a task until that times out.
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
         activity_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
