@@ -15,6 +15,8 @@ async def test_glob(harness, user, tree):
         "**/*": ".gitignore .hidden.py a.py lib/x/e.py src/b.py src/c.ts src/x/d.py",
         "src/*.{py,ts}": "src/b.py src/c.ts",
         "src/**/*.py": "src/b.py src/x/d.py",
+        "*.ts, *.tsx": "src/c.ts",
+        "[ls]*/[bc].*": "src/b.py src/c.ts",
         "src/": "src/b.py src/c.ts src/x/d.py",
         "./a.*": "a.py",
         "*/x/*.py": "lib/x/e.py src/x/d.py",
@@ -26,6 +28,24 @@ async def test_glob(harness, user, tree):
     }.items():
         found = (await harness.call("glob", pattern=pattern)).text
         assert found.replace("\n", " ") == expected, pattern
+
+
+async def test_rules_from_above_apply(harness, user, tree):
+    user.write(".gitignore", "*.ts\n")
+    assert (await harness.call("glob", pattern="src/*")).text == "src/b.py"
+    user.write(user.folder / ".ignore", "a.py\n")
+    assert (await harness.call("glob", pattern="a.*")).text == "No files match."
+
+
+async def test_brackets_in_a_name_that_exists(harness, user):
+    for name in ("app/[id]/page.tsx", "app/[slug].tsx", "app/s.tsx"):
+        user.write(name, "")
+    for pattern, expected in {
+        "app/[id]/*.tsx": "app/[id]/page.tsx",
+        "app/[slug].tsx": "app/[slug].tsx",
+        "app/[st].tsx": "app/s.tsx",
+    }.items():
+        assert (await harness.call("glob", pattern=pattern)).text == expected
 
 
 async def test_grep(harness, user, tree):

@@ -122,3 +122,15 @@ async def test_says_why_it_cannot_start(world):
             await world.subprocess.spawn(Command(["true"], "no-such-folder"))
     with pytest.raises(DshError, match="outside a tool call"):
         await world.subprocess.spawn(Command(["true"]))
+
+
+async def test_tmpdir_is_one_folder_for_file_tools_and_every_command(world):
+    with world.bound():
+        await world.fs.write("$TMPDIR/note", b"1")
+    for place in (world.approved(), world.bound("danger-full-access")):
+        with place:
+            done = await world.subprocess.run(
+                Command(["sh", "-c", "cat note $TMPDIR/note"], "${TMPDIR}")
+            )
+        assert done.stdout == b"11"
+    assert not list(world.root.iterdir())

@@ -7,7 +7,7 @@ from pathlib import Path
 from dsh.core import Context, plugin
 from dsh.fs import FileError, FileSystem, Kind, Stat
 from dsh.machine import disk
-from dsh.sandbox import Policies, names_any
+from dsh.sandbox import Policies, names_any, temp_of
 from dsh.workplace import LOCAL, Workplace, current_workplace
 
 _SMALL = 2 << 20
@@ -25,8 +25,7 @@ class LocalFileSystem(FileSystem):
 
     async def resolve(self, path: str) -> str:
         try:
-            if path.startswith("~/") or path == "~":
-                path = os.path.expanduser(path)
+            path = disk.expand(path, lambda: temp_of(self._ctx, current_workplace()))
             return disk.resolve(os.path.join(self.workspace, path))
         except ValueError as error:
             raise FileError(f"{path!r} cannot be a path: {error}.") from None

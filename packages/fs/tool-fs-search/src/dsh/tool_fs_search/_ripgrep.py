@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import files
+from pathlib import PurePath
 
 from dsh.fs import FileSystem, inside
 from dsh.subprocess import Command, Subprocess
@@ -26,6 +27,13 @@ def _bundled() -> str:
         if file.name == "rg":
             return os.path.realpath(str(file.locate()))
     raise ToolError("ripgrep is missing from this installation of dsh. Search with a command.")
+
+
+def _has_rules_above(folder: str) -> bool:
+    names = [".ignore", ".rgignore"]
+    if not os.path.exists(f"{folder}/.git"):
+        names += [".gitignore", ".git", ".jj"]
+    return any(os.path.exists(f"{it}/{name}") for it in PurePath(folder).parents for name in names)
 
 
 class Search:
@@ -69,6 +77,8 @@ class Search:
         if self._void:
             return
         program = _bundled() if subprocess.world.local else "rg"
+        if subprocess.world.local and not _has_rules_above(self.folder):
+            flags += ("--no-ignore-parent",)  # asking them about each path is a fifth of the time
         argv = [program, *_ALWAYS, "--glob=!.git", *self._flags, *flags, "--", self._target]
         # It only reads, and `shown` drops what is hidden, so it needs neither sandbox nor approval.
         command = Command(argv, self.folder, stdin=bool(self._stdin), sandboxed=False)
@@ -94,13 +104,9 @@ class Search:
             return
         glob += "**" * glob.endswith("/")
         anchored = "/" in glob
-        if fixed := re.match(r"[^*?\[{\\]*/", glob):
-            self.folder = await self._fs.readable(
-                fixed[0] if glob.startswith(("/", "~/")) else f"{self.folder}/{fixed[0]}"
-            )
-            found = await self._fs.stat(self.folder)
-            self._void = found is None or found.kind != "folder"
-            glob = glob[fixed.end() :]
+        if re.fullmatch(r"(\*[^,{}]*,\s*)+\*[^,{}]*", glob):  # *.py, *.ts
+            glob = "{" + ",".join(it.strip() for it in glob.split(",")) + "}"
+        glob = await self._descend(glob)
         above, _, name = glob.rpartition("/")
         as_type = ":" not in name and above.count("{") == above.count("}")
         if not as_type or above not in ("", "**"):
@@ -117,3 +123,23 @@ class Search:
             self._flags.append("--max-depth=1")
         if as_type and name not in ("", "*", "**"):
             self._flags += [f"--type-add=wanted:{name}", "--type=wanted"]
+
+    async def _descend(self, glob: str) -> str:
+        """Move into the folders that the glob starts with, and give the rest of it.
+
+        Brackets in a name that exists, such as a web route's `[id]`, are meant as they stand.
+        """
+        rooted = glob.startswith(("/", "~/", "$TMPDIR/"))
+        base, parts, fixed = "" if rooted else f"{self.folder}/", glob.split("/"), ""
+        while parts and not re.search(r"[*?{\\]", parts[0]):
+            if "[" in parts[0] and not await self._fs.stat(base + fixed + parts[0]):
+                break
+            if len(parts) == 1:
+                parts = [parts[0].replace("[", "[[]")]
+                break
+            fixed += f"{parts.pop(0)}/"
+        if fixed:
+            self.folder = await self._fs.readable(base + fixed)
+            found = await self._fs.stat(self.folder)
+            self._void = found is None or found.kind != "folder"
+        return "/".join(parts)

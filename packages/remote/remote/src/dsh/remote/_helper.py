@@ -128,8 +128,11 @@ class _Helper:
 
     # Files
 
+    def _expand(self, path: str) -> str:
+        return disk.expand(path, lambda: f"{self._folder}/tmp")
+
     def do_resolve(self, workspace: str, path: str) -> list[str]:
-        path = os.path.expanduser(path) if path == "~" or path.startswith("~/") else path
+        path = self._expand(path)
         return [disk.resolve(it) for it in (workspace, os.path.join(workspace, path))]
 
     def do_stat(self, real: str) -> object:
@@ -153,7 +156,7 @@ class _Helper:
 
     async def do_spawn(self, number: int, given: Message) -> object:
         workspace, folder = str(given["workspace"]), str(given["cwd"])
-        cwd = os.path.normpath(os.path.join(workspace, os.path.expanduser(folder)))
+        cwd = os.path.normpath(os.path.join(workspace, self._expand(folder)))
         if not os.path.isdir(cwd):
             raise NotADirectoryError(f"{cwd} is not a folder")
         env = {**self._environment, "TMPDIR": f"{self._folder}/tmp", "PWD": cwd, **given["env"]}

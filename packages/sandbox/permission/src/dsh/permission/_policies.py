@@ -117,13 +117,17 @@ class LocalPolicies:
         session_id = place.session_id if place else ""
         return names_any(real, self._hidden) and not within(real, self._shown(session_id))
 
-    def of(self, place: Workplace) -> Policy:
+    def temp(self, place: Workplace) -> str:
         session = self._sessions.setdefault(place.session_id, _Session())
         if not os.path.isdir(session.temp):  # not made yet, or cleared away as old
             session.make_temp()
-        if place not in session.policies:
-            session.policies[place] = self._make(place, session.temp)
-        return session.policies[place]
+        return session.temp
+
+    def of(self, place: Workplace) -> Policy:
+        temp, policies = self.temp(place), self._sessions[place.session_id].policies
+        if place not in policies:
+            policies[place] = self._make(place, temp)
+        return policies[place]
 
     def _make(self, place: Workplace, temp: str) -> Policy:
         from ._git import repository_folders

@@ -83,6 +83,10 @@ class Policies(Protocol):
         """The same object for as long as the policy holds. Not for full access."""
         ...
 
+    def temp(self, place: Workplace) -> str:
+        """The session's temporary folder, which is the same under every permission."""
+        ...
+
     def hides(self, real: str, place: Workplace | None) -> bool:
         """Whether file tools must not read this resolved path. Touches no disk."""
         ...
@@ -112,6 +116,13 @@ def sandbox_gap(ctx: Context, world: World, place: Workplace) -> str | None:
         return None
     sandbox, policies = ctx.get(Sandbox), ctx.get(Policies)
     return sandbox.gap(policies.of(place)) if sandbox and policies else "no sandbox is mounted"
+
+
+def temp_of(ctx: Context, place: Workplace | None) -> str:
+    """What `$TMPDIR` is for the commands of `place` on this machine."""
+    if place and (policies := ctx.get(Policies)):
+        return policies.temp(place)
+    return os.environ.get("TMPDIR") or "/tmp"
 
 
 @event("sandbox/entered", "emit")

@@ -8,13 +8,21 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
 Kind = Literal["file", "folder", "link", "other"]
 _HAS_PROC = sys.platform == "linux" and os.path.isdir("/proc/self/fd")
 _OPEN = os.O_NONBLOCK | os.O_NOFOLLOW
+
+
+def expand(path: str, temp: Callable[[], str]) -> str:
+    """Models are told of `$TMPDIR`, and give it to file tools as they do `~`."""
+    first, slash, rest = path.partition("/")
+    if first in ("$TMPDIR", "${TMPDIR}"):
+        return temp() + slash + rest
+    return os.path.expanduser(path) if first == "~" else path
 
 
 def resolve(path: str) -> str:

@@ -6,8 +6,9 @@ from functools import cached_property
 import attrs
 
 from dsh.core import Context, Home, plugin
+from dsh.machine import disk
 from dsh.machine.secrets import is_secret
-from dsh.sandbox import Policies, Policy, Sandbox, sandbox_entered, sandbox_left
+from dsh.sandbox import Policies, Policy, Sandbox, sandbox_entered, sandbox_left, temp_of
 from dsh.subprocess import Command, Process, SpawnError, Subprocess
 from dsh.workplace import LOCAL, Workplace, require_workplace
 
@@ -35,12 +36,15 @@ class LocalSubprocess(Subprocess):
         from dsh.machine.process import LocalProcess
 
         place = require_workplace(f"run {command.argv[0]}")
-        cwd = os.path.normpath(os.path.join(place.cwd, os.path.expanduser(command.cwd or "")))
+        folder = disk.expand(command.cwd or "", lambda: temp_of(self._ctx, place))
+        cwd = os.path.normpath(os.path.join(place.cwd, folder))
         if not os.path.isdir(cwd):
             raise SpawnError(f"cannot run in {cwd}, which is not a folder. Check the path.")
         confined = command.sandboxed and place.permission != "danger-full-access"
         sandbox, policy = self._confinement(place) if confined else (None, None)
         env = {**self._environment, "DSH_SESSION_ID": place.session_id, "PWD": cwd}
+        if command.sandboxed and not policy:  # or an approved `rm -r $TMPDIR/*` would mean `/*`
+            env["TMPDIR"] = temp_of(self._ctx, place)
         env |= {**policy.env, **command.env} if policy else command.env
         try:
             if not (sandbox and policy):
