@@ -43,7 +43,8 @@ def supervise(ctx: Context, workshops: Workshops) -> None:
 
     @ctx.on(tools_execute)
     async def count_use(next: Next[ToolCall, ToolResult], call: ToolCall) -> ToolResult:
-        result, workshop = await next(call), workshops.of(call.agent)
+        workshop = workshops.of(call.agent)  # first: a reload may stop this plugin during the call
+        result = await next(call)
         if not result.is_error and (plugin := workshop.plugin_of(call.tool.owner)):
             workshop.clean_uses[plugin] += 1
         return result

@@ -107,6 +107,8 @@ class Workshop:
         return news
 
     async def _mount(self, plugin: str, version: str | None) -> None:
+        if self._ctx.closed:
+            raise ToolError("nothing was changed, as dsh reloaded during this call. Repeat it.")
         tree, rows = self._host.tree, list[Row]()
         if version:
             path = self._path(defined := self.version(plugin, version))
