@@ -344,6 +344,59 @@ async def test_a_presets_shell_outlives_a_reload_of_presets(harness, user, model
     assert model.last.last_result.startswith("41")
 
 
+LOOP = source("""
+    from dsh.agent import Loop, begin_step, end_step
+    from dsh.request import Requests
+
+    @plugin
+    def mine(requests: Requests, tools: Tools) -> Loop:
+        class Mine:
+            async def step(self, agent):
+                # first
+                if await begin_step(agent):
+                    # begun
+                    reply = await requests.ask(agent)
+                    # asked
+                    async with tools.pool(agent) as pool:
+                        await pool.run(reply.calls)
+                    await end_step(agent)
+        return Mine()
+    """)
+
+
+async def test_a_broken_stand_in_does_not_block_later_saves(harness, user, reload):
+    await harness.start()
+    await reload()
+    user.write_patch([{"id": "agent-loop", "name": user.write(user.dsh_home / "mine.py", "(")}])
+    assert (await reload()).outcome == "rolled-back"
+    other = user.write_plugin("other", greeter("other"))
+    assert (await harness.get(Reloader).reload([other])).text == "Added other."
+
+
+@pytest.mark.parametrize(
+    ("by", "place"), [("patch", "# first"), ("edit", "# begun"), ("patch", "# asked")]
+)
+async def test_a_loop_whose_step_raises_rolls_back(harness, user, model, reload, by, place):
+    path = user.write(user.dsh_home / "mine.py", LOOP)
+    patch = [{"id": "agent-loop", "name": path}]
+    user.write_patch(patch if by == "edit" else [])
+    model.script = [call("glob", pattern="*"), "done"]
+    await harness.start()
+    assert (await reload()).outcome == "unchanged"
+    path.write_text(LOOP.replace(place, "1 / 0"))
+    user.write_patch(patch)
+    assert (await reload()).outcome == "committed"
+
+    assert (await harness.run("go")).answer == "done"
+    assert model.last.user_texts.count("go") == 1
+    assert f"{path}:" in harness.events("plugin/reload")[-1]["data"]["text"]
+    other = user.write_plugin("other", greeter("other"))
+    assert (await harness.get(Reloader).reload([other])).text == "Added other."
+    path.write_text(LOOP + "# mended")
+    assert (await harness.get(Reloader).reload([path])).text == "Reloaded agent-loop."
+    assert harness.host.tree.mounts["agent-loop"].spec.row.path == path
+
+
 async def test_workspace_source_needs_approval_of_each_content(harness, user, reload, says):
     path = user.write("greet.py", greeter("one"))
     patch = [{"insert": [{"id": "greet", "name": str(path)}]}]

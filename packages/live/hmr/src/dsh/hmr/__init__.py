@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from dsh.agent import Agent, agent_loop_error, agent_turn_stopping
 from dsh.commands import Commands, Invocation
-from dsh.core import Context, Host, flag, plugin
+from dsh.core import Context, Host, blame, flag, plugin
+from dsh.llm import ModelError
 from dsh.reload import Reloaded, Reloader
 
 if TYPE_CHECKING:
@@ -33,6 +35,10 @@ class _LazyReloader:
         from ._engine import Engine
 
         return Engine(self._host)
+
+    @property
+    def used(self) -> bool:
+        return "engine" in vars(self)
 
     @property
     def history(self) -> Sequence[Reloaded]:
@@ -67,6 +73,17 @@ def hmr(ctx: Context, host: Host, commands: Commands | None, config: Config) -> 
         active = [f"`{mount.id}`" for mount in mounts if mount.state == "active"]
         idle = [f"- {host.tree.graph.why(mount)}" for mount in mounts if mount.state != "active"]
         return "\n\n".join([f"{len(active)} active: {', '.join(active)}", "\n".join(idle)]).strip()
+
+    @ctx.on(agent_loop_error, priority=-100)
+    async def take_back_loop(agent: Agent, error: Exception) -> bool | None:
+        if not reloader.used or isinstance(error, ModelError) or blame(error):
+            return None
+        return await reloader.engine.take_back_loop(agent, error) or None
+
+    @ctx.on(agent_turn_stopping)
+    async def end_trial(agent: Agent) -> None:
+        if reloader.used and not agent.parent:
+            reloader.engine.end_trial()
 
     if config.watch and not host.inert:
         ctx.spawn(watch())

@@ -36,7 +36,12 @@ class Planner:
         if not held_back:
             return rows
         kept = {row.id: row for unit in held_back for row in self._by_unit.get(unit, ())}
-        listed = [it for it in rows if it.id in kept or self._units.of_row(it) not in held_back]
+        mounted = {row.id: row for row in self.rows}
+        chosen = (
+            it if it.id in kept or self._units.of_row(it) not in held_back else mounted.get(it.id)
+            for it in rows
+        )
+        listed = [it for it in chosen if it]
         known = {row.id for row in composition.rows}
         return listed + [row for row in kept.values() if row.id not in known]
 
@@ -53,6 +58,12 @@ class Planner:
                 return Plan({**changes, **{spec.row.id: spec for spec in specs}})
         specs = self._host.prepare(self.rows if rows is None else rows)
         return Plan({**changes, **tree.difference(specs)}, specs)
+
+    def inverse(self, plan: Plan) -> Plan:
+        """What would undo `plan`, which has not been applied yet."""
+        tree = self._host.tree
+        changes = {it: tree.mounts[it].spec if it in tree.mounts else None for it in plan.changes}
+        return Plan(changes, plan.specs and [tree.mounts[it].spec for it in tree.configured])
 
     def _branch_mounts(self, reloaded: Collection[str]) -> list[Mount]:
         tree = self._host.tree

@@ -19,23 +19,20 @@ class Saves:
         self.site = Site(host)
         self._host = host
         self._units = units
-        self._mounted: Edits = dict.fromkeys(self.config_files)
-        self._mounted |= host.composition.files
-        self._mounted |= {
+        self.mounted: Edits = dict.fromkeys(self.config_files)
+        self.mounted |= host.composition.files
+        self.mounted |= {
             row.path: b""
             for row in host.composition.rows
             if row.path and row.path.parent == host.home.plugins
         }
-        self._mounted |= self.site.records()
+        self.mounted |= self.site.records()
 
     @property
     def config_files(self) -> list[Path]:
         host = self._host
         own = [host.home.patch, host.home.profiles / f"{host.profile}.yml"]
         return list(dict.fromkeys([*own, *host.composition.files]))
-
-    def mounted(self, state: Edits) -> None:
-        self._mounted = state | self._host.composition.files
 
     async def find(self, paths: Collection[Path] | None) -> dict[str, Edits]:
         """The edits among `paths` that have not been tried; with None, all edits."""
@@ -66,7 +63,7 @@ class Saves:
 
     def _differences(self, names: set[str]) -> dict[str, Edits]:
         found = self._units.edits(names - {CONFIG})
-        if CONFIG in names and (state := self._config_state()) != self._mounted:
+        if CONFIG in names and (state := self._config_state()) != self.mounted:
             found[CONFIG] = state
         return found
 
@@ -78,5 +75,5 @@ class Saves:
         """Whether a file that had content has none now, or a new plugin has none yet."""
         if content or read(path) or path.is_dir():
             return False
-        known = self._mounted.get(path) or self._host.sources.pinned.get(path)
-        return bool(known) or (path.parent == self._host.home.plugins and path not in self._mounted)
+        known = self.mounted.get(path) or self._host.sources.pinned.get(path)
+        return bool(known) or (path.parent == self._host.home.plugins and path not in self.mounted)

@@ -1,12 +1,12 @@
 """One reload: validate beside the old tree, wait for a step boundary, then swap or undo."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from dsh.approval import Approvals
-from dsh.core import Composition, ConfigError, Host, Outcome, Row, Unapproved
+from dsh.core import Composition, ConfigError, Failure, Host, Outcome, Row, Unapproved
 from dsh.reload import Ending, Reloaded, reload_pending
 
 from ._modules import Versions
@@ -39,12 +39,15 @@ class Transaction:
         self._versions = Versions(host.sources, self._reloaded, self._edits)
         self._composition: Composition = host.composition
         self._rows: list[Row] | None = None
+        self._before = (host.composition, planner.rows)
+        self._way_back = Plan({})
 
     async def run(self) -> Reloaded:
         try:
             plan = await self._validate()
             summary = _summary(plan, self._host.tree.mounts)
-            outcome = await self._swap(plan)
+            self._way_back = self._planner.inverse(plan)
+            outcome = await self._swap(plan, self._versions.show_new, self._versions.show_old)
         except _Declined as error:
             remedy = "/reload asks again; headless needs --trust."
             return report("declined", f"Not reloaded: {error} is not approved. {remedy}")
@@ -67,6 +70,17 @@ class Transaction:
             ]
             return report("broken", "\n".join(map(str, lines)), outcome.changed)
         return report("rolled-back", _rolled_back(outcome.failures), outcome.changed)
+
+    async def take_back(self, failure: Failure) -> Reloaded:
+        """Undo the commit, which must be the latest."""
+        versions = self._versions
+        outcome = await self._swap(self._way_back, versions.show_old, versions.show_new)
+        if not outcome.committed:
+            lines = [failure, "The old version could not be brought back:", *outcome.failures]
+            return report("broken", "\n".join(map(str, lines)), outcome.changed)
+        self._host.composition, rows = self._before
+        self._planner.adopt(rows)
+        return report("rolled-back", _rolled_back([failure]), outcome.changed)
 
     async def _validate(self) -> Plan:
         """Afterwards the old modules are in place again: steps may go on for a while yet."""
@@ -105,8 +119,8 @@ class Transaction:
             if not (approvals and await approvals.trusts(None, path, content, "reload")):
                 raise _Declined(path) from None
 
-    async def _swap(self, plan: Plan) -> Outcome:
-        tree, undo = self._host.tree, self._versions.show_old
+    async def _swap(self, plan: Plan, do: Callable[[], None], undo: Callable[[], None]) -> Outcome:
+        tree = self._host.tree
         if failures := plan.failures:
             return Outcome(tuple(plan.changes), tuple(failures), committed=False)
 
@@ -115,7 +129,7 @@ class Transaction:
 
         # With nothing to stop or start, there is no need to wait for steps.
         async with self._host.gate.closed(waiting) if plan.changes else nullcontext():
-            self._versions.show_new()
+            do()
             # Branches come and go while a reload waits.
             changes = {k: v for k, v in plan.changes.items() if k in tree.mounts}
             if plan.specs is None:
