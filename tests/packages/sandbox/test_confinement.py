@@ -85,6 +85,7 @@ async def test_read_only(start, sh, user, harness):
 
 async def test_stores_are_hidden_from_every_tool(start, sh, user, harness):
     secrets = [user.home / ".ssh/id", user.home / ".netrc", user.dsh_home / "credentials.yml"]
+    secrets.append(user.home / ".config/chromium/Default/Local Storage/leveldb/1.log")
     for path in secrets:
         user.write(path, "MADE_UP: hunter2\n")
     user.write(user.dsh_home / "skills/a", "open")

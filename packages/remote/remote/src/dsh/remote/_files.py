@@ -16,9 +16,7 @@ class RemoteFileSystem(FileSystem):
     def __init__(self, remote: Remote) -> None:
         self.world = remote.world
         self._remote = remote
-        self._stores = [
-            f"{remote.home.rstrip('/')}/{it}".casefold() for it in SECRET_STORES.split()
-        ]
+        self._stores = [f"{remote.home.rstrip('/')}/{it}".casefold() for it in SECRET_STORES]
 
     @property
     def workspace(self) -> str:

@@ -93,7 +93,7 @@ class LocalPolicies:
     @cached_property
     def _hidden(self) -> tuple[str, ...]:
         user = _real("~")
-        stores = [os.path.join(user, *name.split("/")) for name in SECRET_STORES.split()]
+        stores = [os.path.join(user, *name.split("/")) for name in SECRET_STORES]
         keys = os.path.join(self._home, "credentials.yml")  # it may be a link to elsewhere
         found = [_real(it) if os.path.exists(it) else it for it in (*stores, keys)]
         found += self._npmrc[:1] if self._npmrc else ()

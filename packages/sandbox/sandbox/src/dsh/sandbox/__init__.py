@@ -26,11 +26,20 @@ HOW_TO_ASK = (
     'repeat the call with sandbox_permissions="danger-full-access" and a justification.'
 )
 # Below a user's home folder.
-SECRET_STORES = """.ssh .aws .azure .gnupg .kube .docker/config.json .netrc .git-credentials .pypirc
+_LOGINS = """.ssh .aws .azure .gnupg .kube .docker/config.json .netrc .git-credentials .pypirc
     .pgpass .password-store .vault-token .config/gcloud .config/gh .config/git/credentials
     .cargo/credentials.toml .cargo/credentials .terraform.d/credentials.tfrc.json
     .local/share/keyrings Library/Keychains .codex/auth.json .claude/.credentials.json .dsh
-    .gem/credentials .s3cfg .boto .my.cnf .mozilla .config/google-chrome .config/chromium"""
+    .gem/credentials .s3cfg .boto .my.cnf"""
+# A browser's profile holds its cookies, and the token of `dsh web`, which can approve anything.
+_BROWSERS = """.mozilla .config/mozilla .config/chromium .config/google-chrome .config/BraveSoftware
+    .config/microsoft-edge snap/firefox snap/chromium .var/app Library/Safari
+    Library/Containers/com.apple.Safari"""
+_MAC_BROWSERS = ("Google/Chrome", "Chromium", "Firefox", "Microsoft Edge", "BraveSoftware")
+SECRET_STORES = (
+    *f"{_LOGINS} {_BROWSERS}".split(),
+    *(f"Library/Application Support/{it}" for it in _MAC_BROWSERS),
+)
 _DENIALS = ("permission denied", "read-only file system", "operation not permitted", "eacces")
 
 
