@@ -120,6 +120,7 @@ async def test_a_waiting_approval_and_its_tab_outlive_reloads(site, model):
     for row in ("web-prompts", "web-chat", "web-logs", "tools", "session-index"):
         assert (await tree.update({row: tree.mounts[row].spec})).committed
     assert not tab.socket.closed
+    assert "There is no page" not in str(tab.frames)
     await tab.shows("Allow bash?")
     await site.act("prompt.decide", choice="once", **asked)
     await tab.shows("Ran.")

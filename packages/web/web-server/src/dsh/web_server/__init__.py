@@ -6,7 +6,7 @@ from pathlib import Path
 
 import attrs
 
-from dsh.core import App, Context, flag, plugin
+from dsh.core import App, Context, Tree, flag, plugin
 from dsh.web import Web
 
 from ._access import Access, Keys
@@ -47,13 +47,13 @@ class WebApp:
 
 
 @plugin
-async def web_server(ctx: Context, web: Web, config: Config) -> AsyncIterator[App]:
+async def web_server(ctx: Context, web: Web, tree: Tree, config: Config) -> AsyncIterator[App]:
     """Serves dsh to a browser: chat, trajectories, plugins and settings."""
     keys = ctx.keep("keys", Keys)
     taken = ctx.keep("ports", dict[int, int])  # so that tabs find a reloaded server of --port 0
     access = Access(keys, config.host, config.trusted_hosts)
     web.assets(ctx, Path(__file__).with_name("static"))
-    server = Server(web, access, Api(web, ctx.keep("runs", Runs)))
+    server = Server(web, tree, access, Api(web, ctx.keep("runs", Runs)))
     ctx.defer(server.close, "web server")
     port = taken[config.port] = await server.listen(
         config.host, taken.get(config.port, config.port)

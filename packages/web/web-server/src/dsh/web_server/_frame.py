@@ -1,20 +1,29 @@
 """Draws a whole tab: the navigation, and the page inside it."""
 
+import asyncio
+from contextlib import suppress
 from pathlib import Path
 
+from dsh.core import Tree
 from dsh.web import Templates, Visit, Web
 
 from ._assets import Assets
 
+_RELOAD_SECONDS = 1
+
 
 class Frames:
-    def __init__(self, web: Web, assets: Assets) -> None:
+    def __init__(self, web: Web, tree: Tree, assets: Assets) -> None:
         self._web = web
+        self._tree = tree
         self._assets = assets
         self._templates = Templates(Path(__file__).with_name("templates"))
 
     async def draw(self, visit: Visit) -> tuple[dict[str, str | None], dict[str, object]]:
         """The parts that changed, and the facts that a tab needs beside them."""
+        with suppress(TimeoutError):  # in the middle of a reload, pages are missing for a moment
+            async with asyncio.timeout(_RELOAD_SECONDS):
+                await self._tree.settled()
         visit.begin_frame()
         page, problem = None, None
         try:

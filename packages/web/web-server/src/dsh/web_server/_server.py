@@ -7,7 +7,7 @@ from pathlib import Path
 from aiohttp import web as http
 from aiohttp.typedefs import Handler
 
-from dsh.core import ConfigError
+from dsh.core import ConfigError, Tree
 from dsh.web import Markup, Web
 
 from ._access import HEADERS, Access, bearer, unauthorized
@@ -20,10 +20,10 @@ _SHELL = Path(__file__).with_name("templates") / "shell.html"
 
 
 class Server:
-    def __init__(self, web: Web, access: Access, api: Api) -> None:
+    def __init__(self, web: Web, tree: Tree, access: Access, api: Api) -> None:
         self._access = access
         self._assets = Assets(web)
-        self._sockets = Sockets(web, Frames(web, self._assets))
+        self._sockets = Sockets(web, Frames(web, tree, self._assets))
 
         @http.middleware
         async def guard(request: http.Request, handler: Handler) -> http.StreamResponse:
