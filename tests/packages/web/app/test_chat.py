@@ -42,7 +42,7 @@ async def test_a_message_that_is_sent_again_is_taken_once(site, model, user):
         site.act("chat.send", headers={"Idempotency-Key": "k"}, text="Hi", **fields) for _ in "abc"
     ]
     assert await asyncio.gather(*sends) == [{"go": f"/s/{fields['session']}"}] * 3
-    assert len(user.events("inbox/queued")) == 1
+    assert sum(len(user.events("inbox/queued", log=it)) for it in user.logs) == 1
 
 
 async def test_steer_queue_take_back_and_stop(site, model):
