@@ -61,6 +61,11 @@ async def test_mcp_servers_are_edited_in_place_with_their_secrets_kept_here(site
         "mcpServers": {"b": notes | {"command": "notes2"}},
     }
 
+    for wrap in (lambda it: {"servers": it}, lambda it: it):
+        path.write_text(json.dumps(wrap({"a": notes})))
+        await site.act("settings.mcp", name="b", definition=json.dumps(notes))
+        assert json.loads(path.read_text()) == wrap({"a": notes, "b": notes})
+
     path.write_text("{broken")
     assert "mcp.json is not valid JSON" in await site.refusal("settings.forget-mcp", name="b")
     await (await tab.go("/settings")).shows("mcp.json is not valid JSON")

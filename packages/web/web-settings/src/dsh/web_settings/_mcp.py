@@ -38,15 +38,28 @@ def _parse(text: bytes | str, what: str) -> Json:
 def _read(path: Path) -> tuple[Json, Json]:
     """The document, and the servers in it."""
     document = _parse(path.read_bytes() if path.exists() else b"", str(path))
-    servers = _object(document.setdefault(_SERVERS, {}), f"`{_SERVERS}` in {path}")
-    return document, servers
+    servers = _servers_in(document, str(path))
+    return document, document.setdefault(_SERVERS, {}) if servers is None else servers
+
+
+def _servers_in(document: Json, what: str) -> Json | None:
+    """Under the usual key, under VS Code's, or bare: the client reads all three."""
+    for key in (_SERVERS, "servers"):
+        if key in document:
+            return _object(document[key], f"`{key}` in {what}")
+    return document if any(map(_is_server, document.values())) else None
+
+
+def _is_server(value: object) -> bool:
+    keys = ("command", "url", "serverUrl", "httpUrl")
+    return isinstance(value, dict) and any(key in value for key in keys)
 
 
 def _checked(name: str, definition: object) -> Json:
     server = _object(definition, f"the server {name!r}")
     if not name:
         raise DshError("give the server a name.")
-    if not any(isinstance(server.get(key), str) for key in ("command", "url")):
+    if not _is_server(server):
         raise DshError(f"the server {name!r} needs a `command` or a `url`.")
     return server
 
@@ -74,7 +87,8 @@ def offer_mcp(ctx: Context, web: Web, home: Home) -> None:
         document, servers = _read(path)
         given = _parse(form.definition, "the definition")
         # A server's own instructions usually give a whole file.
-        new = _object(given.get(_SERVERS, {form.name.strip(): given}), f"`{_SERVERS}`")
+        several = None if _is_server(given) else _servers_in(given, "the definition")
+        new = several or {form.name.strip(): given}
         stored = servers.get(form.was)
         if form.was not in new:
             servers.pop(form.was, None)
