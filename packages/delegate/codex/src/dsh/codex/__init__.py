@@ -1,0 +1,1 @@
+"""Brings the Codex program, which the row `subagent-codex` runs if there is none on PATH."""
