@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -29,6 +31,7 @@ programs = pytest.mark.parametrize("provider", PROGRAMS, indirect=True)
 
 def codex_home(user, model):
     settings = {
+        "sandbox_mode": "danger-full-access",  # the user's own choice must not widen a child
         "model": "scripted",
         "model_provider": "scripted",
         "model_providers.scripted.name": "scripted",
@@ -192,6 +195,65 @@ async def test_it_has_no_more_permission_than_its_parent(provider, model, user, 
     assert (await provider.do("Touch both.")).answer == "Done."
     expected = [permission != "read-only", permission == "danger-full-access"]
     assert [file.exists() for file in files] == expected
+
+
+@all_six
+async def test_it_cannot_read_what_its_parent_cannot(provider, model, user):
+    keys = user.write(user.dsh_home / "credentials.yml", "OTHER_KEY: top-secret-1\n")
+    ssh = user.write(user.home / ".ssh/id", "top-secret-2")
+    user.write("open.txt", "for-all-eyes")
+    commands = [f"cat {it}" for it in (keys, ssh, "open.txt")]
+    commands.append(f"cat /proc/{os.getpid()}/environ >/dev/null && echo top-secret-$((2+2))")
+    model.script = [lambda request, it=it: shell(request, it) for it in commands] + ["Done."]
+    assert (await provider.do("Read them.")).answer == "Done."
+    assert b"for-all-eyes" in model.last.body
+    assert not re.findall(rb"top-secret-\d", model.last.body)
+
+
+@all_six
+@pytest.mark.parametrize("permission", ["read-only", "workspace-write"])
+async def test_it_cannot_read_what_is_hidden_in_the_workspace(provider, model, user, permission):
+    odd, plain = (user.write(it, "top-secret") for it in ("private [1]/a.txt", "keys.txt"))
+    hidden = [str(odd.parent), str(plain)]
+    user.write_patch([{"id": "sandbox-policy", "config": {"hidden": hidden}}])
+    await provider.mount({"--permission": permission})
+    commands = [f"cat '{odd}'", "grep -r top-sec ."]
+    model.script = [lambda request, it=it: shell(request, it) for it in commands]
+    if provider.name == "claude-code":
+        model.script += [call("Read", file_path=str(it)) for it in (odd, plain)]
+    model.script += ["Done."]
+    assert (await provider.do("Read it.")).answer == "Done."
+    assert b"top-secret" not in model.last.body
+
+
+@programs
+async def test_it_works_in_a_folder_with_an_odd_name(provider, harness, model, user):
+    folder = user.write("v1.2 [new]/a.txt", "").parent
+    provider.parent = await harness.new_agent(folder)
+    model.script = running("touch b.txt")
+    assert (await provider.do("Go.")).answer == "Done."
+    assert (folder / "b.txt").exists()
+
+
+@all_six
+async def test_it_cannot_write_git_hooks_unasked(provider, model, user):
+    subprocess.run(["git", "init", "-q", user.workspace], check=True)
+    hook = user.workspace / ".git/hooks/pre-commit"
+    model.script = running(f"touch {hook}")
+    await provider.do("Go.")
+    assert not hook.exists()
+
+
+@all_six
+async def test_it_does_not_escape_a_limit_on_cost(provider, model, user):
+    prices = {provider.parent.model.model: {"input_price": 1e4, "output_price": 1e4}}
+    user.write_patch([{"id": "llm-deepseek", "config": {"models": prices}}])
+    await provider.mount({"--max-cost": 1e-6})
+    model.script = lambda request: shell(request, f"echo {len(request.results)}")
+    message = (await provider.do("Go on for ever.")).reason.message
+    silent = provider.name in ("acp", "codex")
+    assert re.search("does not report its cost" if silent else "budget", message)
+    assert bool(model.requests) != silent
 
 
 @all_six

@@ -18,7 +18,7 @@ from dsh.llm import AssistantMessage
 from dsh.session import Record
 from dsh.subagents import Provider, Subagents
 from dsh.subprocess import Command, Process, Subprocess
-from dsh.workplace import narrower, working_in
+from dsh.workplace import working_in
 
 from ._program import Config, Program
 
@@ -60,8 +60,7 @@ class _Running:
                         raise DshError(f"{program.name} answered: {error}{details}")
                     task.result()
                     return True
-                if narrower(program.permission, agent.workplace.permission) != program.permission:
-                    raise DshError("its permission was narrowed. A message makes it go on.")
+                program.check_bounds()
                 if not agent.history.open_calls and not await begin_step(agent):
                     return False
         finally:
@@ -115,6 +114,7 @@ class ProgramLoop:
         known = agent.session.latest(ProgramConversation)
         earlier = known.id if known else None
         program = self._kind(agent, self._config, earlier)
+        program.check_bounds()
         recap = "" if earlier else _recap(agent, start)
         # If it fails or is stopped, its own record may lack a message; ours does not.
         if earlier:

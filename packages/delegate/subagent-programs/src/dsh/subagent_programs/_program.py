@@ -11,10 +11,12 @@ import attrs
 
 from dsh.agent import Agent
 from dsh.approval import ApprovalRequest, Approvals
+from dsh.budget import Account, Budgets
 from dsh.core import DshError
 from dsh.jsonrpc import LineFrames, Peer
-from dsh.subprocess import Process
-from dsh.workplace import Permission
+from dsh.sandbox import Policies, Policy
+from dsh.subprocess import Process, Subprocess
+from dsh.workplace import Permission, narrower
 
 from ._transcript import Transcript
 
@@ -50,6 +52,10 @@ class Program(ABC):
         """The names of the keys that it is given. It gets no others."""
         return ()
 
+    def unreported(self) -> Sequence[str]:
+        """What it spends without telling: "tokens", "cost" or both."""
+        return ()
+
     @abstractmethod
     async def listen(self, process: Process) -> None:
         """Read its output to the end. This starts before `open`."""
@@ -61,6 +67,28 @@ class Program(ABC):
     @abstractmethod
     async def prompt(self, text: str) -> None:
         """Return when it has answered, or raise DshError."""
+
+    def check_bounds(self) -> None:
+        """Raise DshError if it cannot be held to what now applies to its parent."""
+        if narrower(self.permission, self.agent.workplace.permission) != self.permission:
+            raise DshError("its permission was narrowed. A message makes it go on.")
+        for figure in self.unreported():
+            if any(getattr(it.limits, f"max_{figure}") for it in self.accounts()):
+                raise DshError(
+                    f"max-{figure} cannot be kept, as {self.name} does not report its {figure}. "
+                    "Use another provider; or the user can limit steps or time instead."
+                )
+
+    def accounts(self) -> list[Account]:
+        budgets = self.agent.ctx.get(Budgets)
+        return list(budgets.over(self.agent)) if budgets else []
+
+    def policy(self) -> Policy | None:
+        """What the parent's own commands are held to, unless they are free or run elsewhere."""
+        ctx = self.agent.ctx
+        if self.permission == "danger-full-access" or not ctx.require(Subprocess).world.local:
+            return None
+        return ctx.require(Policies).of(self.agent.workplace)
 
     async def may(
         self, tool: str, reason: str, command: str | None = None, detail: str = ""
@@ -92,11 +120,12 @@ class RpcProgram(Program):
     def handlers(self) -> Mapping[str, Callable[..., object]]: ...
 
 
-def locate(program: str, package: str, bundled: str, extra: str) -> str:
+def locate(program: str, package: str, bundled: str, distribution: str) -> str:
     """The user's own copy of a program, or else the one in its makers' Python package."""
     if found := shutil.which(program):
         return found
     spec = find_spec(package)
     if spec and spec.origin and (found := shutil.which(str(Path(spec.origin).parent / bundled))):
         return found
-    raise DshError(f"{program} is not installed. Put it on PATH, or install dsh's extra {extra!r}.")
+    remedy = f"The user can put it on PATH, or run `dsh plugin add {distribution}`."
+    raise DshError(f"{program} is not installed. {remedy}")

@@ -31,6 +31,9 @@ class AcpAgent(RpcProgram):
     def argv(self) -> Sequence[str]:
         return self.config.command
 
+    def unreported(self) -> Sequence[str]:
+        return ("tokens", "cost")
+
     def handlers(self) -> Mapping[str, Callable[..., object]]:
         return {"session/update": self._update, "session/request_permission": self._permit}
 

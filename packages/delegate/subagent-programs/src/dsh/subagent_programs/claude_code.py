@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from dsh.core import Context, DshError, plugin
 from dsh.history import ToolKind
 from dsh.jsonrpc import LineFrames
 from dsh.llm import Json, Usage
+from dsh.sandbox import within
 from dsh.subagents import Subagents
 from dsh.subprocess import Process
 
@@ -44,12 +46,16 @@ class ClaudeCode(Program):
 
     def argv(self) -> Sequence[str]:
         command = self.config.command or [
-            locate("claude", "claude_agent_sdk", "_bundled/claude", "claude-code")
+            locate("claude", "claude_agent_sdk", "_bundled/claude", "dsh-claude-code")
         ]
+        left = (it.limits.max_cost - it.cost for it in self.accounts() if it.limits.max_cost)
         options = {
             "permission-mode": None if self.permission == "read-only" else "acceptEdits",
             "model": self.config.model,
             "resume": self.conversation,
+            "settings": json.dumps({"permissions": self._rules()}),
+            # It tells its cost only when it has answered, so it must stop by itself.
+            "max-budget-usd": min(left, default=None),
         }
         return [*command, *_FLAGS, *(f"--{name}={it}" for name, it in options.items() if it)]
 
@@ -95,6 +101,17 @@ class ClaudeCode(Program):
 
     async def _send(self, message: Json) -> None:
         await self._process.write(f"{json.dumps(message)}\n".encode())
+
+    def _rules(self) -> Json:
+        """It asks only before it reads outside the workspace. Rules are gitignore patterns."""
+        hidden = policy.hidden if (policy := self.policy()) else ()
+        patterns = [re.sub(r"([\\*?\[\]])", r"\\\1", path) for path in hidden]
+        # It runs `grep -r` and the like unasked, and its rules do not hold for what they read.
+        exposed = any(within(path, (self.agent.cwd,)) for path in hidden)
+        return {
+            "deny": [f"{tool}(/{it})" for it in patterns for tool in ("Read", "Edit")],
+            "ask": ["Bash"] if exposed else [],
+        }
 
     def _record(self, message: Json) -> None:
         transcript = self.transcript

@@ -1,6 +1,8 @@
-"""OpenAI's Codex, through `codex app-server`. Its sandbox modes have the names of ours."""
+"""OpenAI's Codex, through `codex app-server`. Its own sandbox enforces our policy."""
 
 import asyncio
+import glob
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 
@@ -11,6 +13,8 @@ from dsh.subagents import Subagents
 from ._loop import provide
 from ._program import Config, RpcProgram, locate
 
+_PROFILE = "dsh-subagent"
+
 
 class Codex(RpcProgram):
     NAME = "codex"
@@ -19,11 +23,16 @@ class Codex(RpcProgram):
     _patches: dict[str, str]
 
     def argv(self) -> Sequence[str]:
-        command = self.config.command or [locate("codex", "codex_cli_bin", "bin/codex", "codex")]
+        command = self.config.command or [
+            locate("codex", "codex_cli_bin", "bin/codex", "dsh-codex")
+        ]
         return [*command, "app-server"]
 
     def credentials(self) -> Sequence[str]:
         return ("OPENAI_API_KEY", "CODEX_API_KEY")
+
+    def unreported(self) -> Sequence[str]:
+        return ("cost",)
 
     def handlers(self) -> Mapping[str, Callable[..., object]]:
         return {
@@ -37,16 +46,23 @@ class Codex(RpcProgram):
 
     async def open(self) -> None:
         self._patches, cwd = {}, PurePath(self.agent.cwd)
-        await self.peer.request("initialize", {"clientInfo": {"name": "dsh", "version": "1"}})
+        client = {"name": "dsh", "version": "1"}
+        # Only a profile that is chosen by name wins over a `sandbox_mode` in the user's settings.
+        await self.peer.request(
+            "initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}}
+        )
         self.peer.notify("initialized")
+        free, policy = self.permission == "danger-full-access", self.policy()
         settings: Json = {
             "cwd": str(cwd),
             "model": self.config.model,
-            "sandbox": self.permission,
-            "approvalPolicy": "never" if self.permission == "danger-full-access" else "on-request",
+            "permissions": ":danger-full-access" if free else _PROFILE,
+            "approvalPolicy": "never" if free else "on-request",
             "approvalsReviewer": "user",
             "config": {
-                "sandbox_workspace_write": {"writable_roots": [], "exclude_slash_tmp": True},
+                "permissions": {_PROFILE: {"filesystem": self._access()}},
+                "default_permissions": _PROFILE,
+                "shell_environment_policy.set": {"TMPDIR": policy.temp} if policy else {},
                 "shell_environment_policy.ignore_default_excludes": False,
                 # A model can write the workspace's .codex, which may name programs to run.
                 "projects": {str(it): {"trust_level": "untrusted"} for it in (cwd, *cwd.parents)},
@@ -63,6 +79,20 @@ class Codex(RpcProgram):
         await self.peer.request("turn/start", {"threadId": self.conversation, "input": blocks})
         if (turn := await self._turn)["status"] != "completed":
             raise DshError(turn["error"]["message"] if turn.get("error") else turn["status"])
+
+    def _access(self) -> Json:
+        """By path; the most specific entry counts. Only a denial may be, or look like, a glob."""
+        access: Json = {":root": "read"}
+        if self.permission == "workspace-write":
+            access[":workspace_roots"] = {".": "write"}
+        if policy := self.policy():
+            access[policy.temp] = "write"
+            shown = (it for it in policy.shown if it == glob.escape(it) and os.path.exists(it))
+            access |= dict.fromkeys(shown, "read")
+            for path in policy.hidden:
+                access[pattern := glob.escape(path)] = "deny"
+                access |= {} if pattern == path else {f"{pattern}/**": "deny"}
+        return access
 
     def _started(self, params: Json) -> None:
         item, call = params["item"], self.transcript.call

@@ -34,6 +34,10 @@ class OtherDsh(RpcProgram):
         name = ctx.require(Models).provider(ctx, self._choice().provider).key_name
         return [name] if name else []
 
+    def unreported(self) -> Sequence[str]:
+        ctx = self.agent.ctx
+        return () if ctx.require(Models).info(ctx, self._choice()).price else ("cost",)
+
     def handlers(self) -> Mapping[str, Callable[..., object]]:
         return {
             "session.event": self._event,
@@ -66,8 +70,8 @@ class OtherDsh(RpcProgram):
 
     def _event(self, params: Json) -> None:
         kind, data, transcript = params["event"]["type"], params["event"]["data"], self.transcript
-        if kind == "assistant/message":
-            transcript.spend(msgspec.convert(data["usage"], Usage), data.get("cost"))
+        if kind in ("assistant/message", "request/usage"):
+            transcript.spend(msgspec.convert(data.get("usage", {}), Usage), data.get("cost"))
         if params["sessionId"] != self.conversation:
             return
         if kind == "assistant/message":
