@@ -10,6 +10,7 @@ from dsh.approval import ONCE, ApprovalRequest, Approvals, Decision, approval_re
 from dsh.commands import Commands
 from dsh.core import Row
 from dsh.jobs import Jobs
+from dsh.screen import logged_status, status_of
 from dsh.subagents import Subagents, Task, children_of
 from dsh.testing import Failure, Hold, Reply, call, eventually
 from dsh.tools import ToolCall, Tools
@@ -264,3 +265,20 @@ async def test_a_reload_passes_while_the_parent_waits_for_its_child(harness, mod
     assert [it.status for it in children_of(harness.agent.session).values()] == ["running"]
     second.release()
     assert (await harness.agent.idle()).answer == "Ok."
+
+
+async def test_the_status_counts_what_children_cost(harness, model):
+    await harness.start()
+    prices = {harness.agent.model.model: {"input_price": 1, "output_price": 1}}
+    await harness.start(patch=[{"id": "llm-deepseek", "config": {"models": prices}}])
+    parent, subagents = harness.agent, harness.get(Subagents)
+    model.script = ["Hello.", call("list_agents"), Reply("Done.", hold=(hold := Hold()))]
+    await parent.run("Hello.")
+    own = status_of(parent).cost
+    run = await subagents.start(parent, Task("Go.", provider="fork"), notify=False)
+    await hold.reached()
+    meanwhile = status_of(parent).cost
+    hold.release()
+    whole = own + (await run.wait()).cost
+    assert own < meanwhile < whole == pytest.approx(status_of(parent).cost)
+    assert logged_status(harness.ctx, parent.session).cost == pytest.approx(whole)

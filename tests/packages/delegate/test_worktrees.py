@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import signal
 import subprocess
 
 import pytest
@@ -205,3 +206,33 @@ async def test_a_team_hears_the_user_and_hands_over_while_it_waits(harness, mode
     assert (await reloading).succeeded
     assert (await settle(harness.agent)).answer == "2 reports."
     assert sorted(path.name for path in user.workspace.iterdir()) == ["x", "y"]
+
+
+FAREWELL = """
+    import asyncio
+    from dsh.agent import Agent, agent_closing
+    from dsh.core import Context, plugin
+
+    @plugin
+    def farewell(ctx: Context) -> None:
+        @ctx.on(agent_closing)
+        async def note(agent: Agent) -> None:
+            await asyncio.sleep(0.01)
+            agent.notify("Farewell.")
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_at_exit_work_is_saved_and_each_agent_closes(cli, git, model, user, number):
+    user.write_plugin("farewell", FAREWELL)
+    start = call("subagent", prompt="Go.", worktree=True, run_in_background=False)
+    model.script = [start, call("bash", command="echo x > new.txt"), Reply(hold=(hold := Hold()))]
+    process = cli.start("headless", "Delegate.")
+    hold.wait()
+    process.popen.send_signal(number)
+    process.wait()
+    branch = git("branch", "--list", "dsh/*", "--format=%(refname:short)")
+    assert git("show", f"{branch}:new.txt") == "x"
+    logs = [it.read_text() for it in (user.dsh_home / "history").rglob("*.jsonl")]
+    assert [it.count("Farewell.") for it in logs] == [1, 1]
+    assert f'"branch":"{branch}"' in "".join(logs)

@@ -76,8 +76,8 @@
     - {id: tool-lsp, disabled: true}
 
     # Delegation and protocols
-    - id: subagent-worktree # first, so that it stops last and can save a child's work
     - id: subagents
+    - id: subagent-worktree
     - id: subagent-local
     - id: tool-subagent
     - id: tool-workflow

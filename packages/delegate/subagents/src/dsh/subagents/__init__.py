@@ -20,9 +20,17 @@ from dsh.agent import (
 from dsh.core import Context, Next, bounded, plugin
 from dsh.jobs import Jobs
 
-from ._records import Child, Spent, SubagentFinished, SubagentMerged, SubagentStarted, children_of
+from ._records import (
+    Child,
+    Spent,
+    SubagentFinished,
+    SubagentMerged,
+    SubagentStarted,
+    children_of,
+    logged_cost,
+)
 from ._run import FROM_PARENT, SOURCE, Run
-from ._subagents import Subagents, settle_family, stop_family
+from ._subagents import Subagents, family_cost, settle_family, stop_family
 from ._types import Provider, Task, Worktrees
 
 __all__ = [
@@ -40,6 +48,8 @@ __all__ = [
     "Task",
     "Worktrees",
     "children_of",
+    "family_cost",
+    "logged_cost",
     "settle_family",
     "stop_family",
     "subagents",

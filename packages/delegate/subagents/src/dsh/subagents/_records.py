@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from dsh.history import AssistantSaid, Reason, SideUsage, StepStart
+from dsh.history import AssistantSaid, Progress, Reason, SideUsage, StepStart
 from dsh.llm import Usage
 from dsh.session import Event, Record, Session
 
@@ -39,6 +39,12 @@ class SubagentMerged(Record, frozen=True):
     id: str
 
 
+def total(*costs: float | None) -> float | None:
+    """None if nothing had a price."""
+    known = [it for it in costs if it is not None]
+    return sum(known) if known else None
+
+
 class Spent(NamedTuple):
     steps: int
     usage: Usage
@@ -52,7 +58,7 @@ class Spent(NamedTuple):
             record = event.data
             steps += record.steps if isinstance(record, SubagentFinished) else 0
             usage += record.usage
-            cost = cost if record.cost is None else (cost or 0) + record.cost
+            cost = total(cost, record.cost)
         return cls(steps, usage, cost)
 
 
@@ -75,6 +81,7 @@ class _Children:
 
     def __init__(self) -> None:
         self.by_id: dict[str, Child] = {}
+        self.cost: float | None = None
 
     def apply(self, event: Event[SubagentStarted | SubagentFinished | SubagentMerged]) -> None:
         if isinstance(record := event.data, SubagentStarted):
@@ -84,9 +91,15 @@ class _Children:
                 self.by_id[record.id] = child._replace(branch="")
             else:
                 self.by_id[record.id] = Child(child.started, record, record.branch)
+                self.cost = total(self.cost, record.cost)
 
 
 def children_of(session: Session) -> dict[str, Child]:
     """The session's subagents by id, oldest first."""
     known = session.project(_Children).by_id
     return {it: child for it, child in known.items() if child.started.parent == session.id}
+
+
+def logged_cost(session: Session) -> float | None:
+    """Of the session and its finished subagents."""
+    return total(session.project(Progress).cost, session.project(_Children).cost)

@@ -14,7 +14,7 @@ from dsh.history import Reason
 from dsh.jobs import Job
 from dsh.workplace import working_in
 
-from ._records import Spent, SubagentFinished, SubagentStarted
+from ._records import Spent, SubagentFinished, SubagentStarted, logged_cost
 from ._types import Worktrees
 
 T = TypeVar("T")
@@ -33,6 +33,7 @@ class Run:
         self.job: Job
         self.finished: SubagentFinished | None = None
         self.report = ""  # of its end, for the parent's model; a long answer is cut
+        self.cost_before = logged_cost(agent.session) or 0
         self._position = len(agent.session)
         self._steps_before = agent.progress.steps
 

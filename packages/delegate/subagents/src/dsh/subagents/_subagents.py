@@ -11,7 +11,7 @@ from dsh.history import AssistantSaid, Reason
 from dsh.jobs import Jobs
 from dsh.session import Title
 
-from ._records import SubagentFinished, SubagentStarted, children_of
+from ._records import SubagentFinished, SubagentStarted, children_of, logged_cost, total
 from ._run import FROM_PARENT, SOURCE, Run
 from ._types import Provider, Task, Worktrees
 
@@ -184,6 +184,14 @@ class Subagents:
             run.stop()
             raise
         return run
+
+
+def family_cost(agent: Agent) -> float | None:
+    """Of the agent and all its subagents, working or finished."""
+    subagents = agent.ctx.get(Subagents)
+    runs = subagents.running(agent).values() if subagents else ()
+    costs = ((family_cost(run.agent), run.cost_before) for run in runs if not run.finished)
+    return total(logged_cost(agent.session), *(now and now - before for now, before in costs))
 
 
 async def settle_family(agent: Agent) -> Outcome:

@@ -8,6 +8,7 @@ from dsh.core import Context, DshError
 from dsh.history import ModelSelected, Progress, Reason
 from dsh.llm import DefaultModel, Models, Value
 from dsh.session import Session
+from dsh.subagents import family_cost, logged_cost
 from dsh.workplace import DEFAULT_PERMISSION, PermissionSet
 
 _ENDINGS = {
@@ -26,7 +27,7 @@ class Status(Value, frozen=True):
     context_tokens: int
     context_window: int | None  # None while the provider is not mounted
     cache_hits: float | None  # the share of all prompt tokens so far; None before any request
-    cost: float | None  # None unless the model has a price in its provider's row
+    cost: float | None  # with subagents; None unless a model has a price in its provider's row
 
     @property
     def context_used(self) -> float | None:
@@ -46,16 +47,17 @@ class Status(Value, frozen=True):
 
 def status_of(agent: Agent) -> Status:
     """Cheap enough for each event, and never raises while plugins come and go."""
-    return _status(agent.ctx, agent.session, agent.workplace.permission)
+    return _status(agent.ctx, agent.session, agent.workplace.permission, family_cost(agent))
 
 
 def logged_status(ctx: Context, session: Session) -> Status:
     """The same for a session that is only being read."""
     logged = session.latest(PermissionSet)
-    return _status(ctx, session, logged.preset if logged else DEFAULT_PERMISSION)
+    mode = logged.preset if logged else DEFAULT_PERMISSION
+    return _status(ctx, session, mode, logged_cost(session))
 
 
-def _status(ctx: Context, session: Session, mode: str) -> Status:
+def _status(ctx: Context, session: Session, mode: str, cost: float | None) -> Status:
     choice = window = None
     with suppress(DshError):
         selected = session.latest(ModelSelected)
@@ -70,7 +72,7 @@ def _status(ctx: Context, session: Session, mode: str) -> Status:
         progress.context_tokens,
         window,
         usage.cache_read_tokens / usage.prompt_tokens if usage.prompt_tokens else None,
-        progress.cost,
+        cost,
     )
 
 
