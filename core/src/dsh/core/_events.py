@@ -54,6 +54,8 @@ class Event(Generic[P, R]):
         return scope.view(self.name, self._collect)
 
     def _collect(self, scope: Scope) -> "tuple[Listener, ...]":
+        if scope.parent and self.name not in scope.tables:
+            return self.listeners(scope.parent)
         hooks: list[Hook] = [s.tables[self.name] for s in scope.chain() if self.name in s.tables]
         found = [listener for hook in hooks for listener in hook.listeners()]
         return tuple(sorted(found, key=lambda it: (-it.priority, it.ctx.position)))

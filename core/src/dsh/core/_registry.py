@@ -50,8 +50,6 @@ class Registry(Generic[T]):
         return scope.tables.get(self, {})
 
     def _collect(self, scope: Scope) -> Mapping[str, T]:
-        visible: dict[str, T] = {}
-        for outer in reversed(list(scope.chain())):
-            ordered = sorted(self._entries(outer).items(), key=lambda item: item[1][0].position)
-            visible.update((name, value) for name, (_, value) in ordered)
-        return visible
+        outer: Mapping[str, T] = scope.parent.view(self, self._collect) if scope.parent else {}
+        ordered = sorted(self._entries(scope).items(), key=lambda item: item[1][0].position)
+        return {**outer, **{name: value for name, (_, value) in ordered}}

@@ -112,6 +112,7 @@ async def _serve(host: Host, specs: Sequence[Spec]) -> int:
     for warning in await host.start(specs):
         _warn(warning)
     gc.freeze()
+    gc.set_threshold(20_000)  # at Python's 700, a tenth of the time of many agents went there
     gc.enable()
     tree = host.tree
     while True:

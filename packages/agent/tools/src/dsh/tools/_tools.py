@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypedDict, TypeVar, Unpack
+from weakref import WeakValueDictionary
 
 from dsh.agent import Agent
 from dsh.core import Context, DshError, Registry, Scope, Tree, nearest, service
@@ -39,6 +40,8 @@ class Tools:
         self._replacements = Registry[Tool]("replacement for the tool")
         self._filters = Registry[Callable[[Tool], bool]]("tool filter")
         self._gateways = Registry[None]("gateway")
+        # By the function's id, for one that is registered for each of many agents.
+        self._signatures = WeakValueDictionary[int, Signature]()
 
     def register(
         self,
@@ -56,7 +59,8 @@ class Tools:
         """
 
         def add(function: F) -> F:
-            signature = Signature(function)
+            signature = self._signatures.get(id(function)) or Signature(function)
+            self._signatures[id(function)] = signature
             text = description or re.sub(
                 r"(?<!\n)\n(?![\n*-])", " ", inspect.getdoc(function) or ""
             )
