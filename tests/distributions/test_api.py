@@ -142,3 +142,28 @@ def test_approvals(model, answer):
 def test_mistakes(options, error, words):
     with pytest.raises(error, match=words), Dsh(**options) as dsh:
         dsh.run("Go.")
+
+
+def test_pydantic_models_anywhere_in_tools_and_answers(model):
+    class Part(pydantic.BaseModel):
+        size: int = pydantic.Field(alias="Size", gt=0)
+
+    class Box(pydantic.BaseModel):
+        parts: list[Part]
+
+    def first(box: Box) -> Part:
+        """The first part."""
+        return box.parts[0]
+
+    boxes = [{"parts": [{"Size": size}]} for size in (0, 2)]
+    model.script = [
+        *(call("first", box=it) for it in boxes),
+        call("final_answer", answer=boxes[1:]),
+    ]
+    with Dsh(tools=[first]) as dsh:
+        assert dsh.run("Go.", list[Box]).output == [Box(parts=[Part(Size=2)])]
+    refused, given = model.last.results.values()
+    assert "greater than 0" in refused
+    assert given == '{"size":2}'
+    assert b"exclusiveMinimum" in model.last.body
+    assert b"$ref" not in model.last.body

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Unpack
 
 from dsh.agent import Agent, Input, Stop, agent_pre_step, agent_turn_stopping
 from dsh.core import Context, Next
-from dsh.llm import Text, ToolSchema, UserMessage
-from dsh.tools import ToolCall, ToolError, Tools, Traits
+from dsh.llm import Text, UserMessage
+from dsh.tools import Tools, Traits
 
 _NAME = "final_answer"
 _DESCRIPTION = "Give your final answer, once the task is done. This ends your turn."
@@ -34,31 +34,15 @@ class TypedAnswer:
         self._agent = agent
         self._fresh = False
         self._reminders = 0
-        tools = ctx.require(Tools)
-        if hasattr(kind, "model_json_schema"):
-            tools.register_schema(ctx, _pydantic_schema(kind), self._pydantic_handler(kind))
-        else:
 
-            async def final_answer(answer: Any) -> None:
-                self._accept(answer)
+        async def final_answer(answer: Any) -> None:
+            self.given.append(answer)
+            self._fresh = True
 
-            final_answer.__annotations__["answer"] = kind
-            tools.register(ctx, description=_DESCRIPTION)(final_answer)
+        final_answer.__annotations__["answer"] = kind
+        ctx.require(Tools).register(ctx, description=_DESCRIPTION)(final_answer)
         ctx.on(agent_pre_step, priority=5000)(self._end_turn)
         ctx.on(agent_turn_stopping)(self._remind)
-
-    def _accept(self, answer: object) -> None:
-        self.given.append(answer)
-        self._fresh = True
-
-    def _pydantic_handler(self, model: Any) -> Callable[[ToolCall], Any]:
-        async def validate(call: ToolCall) -> None:
-            try:
-                self._accept(model.model_validate(call.arguments["answer"]))
-            except ValueError as error:
-                raise ToolError(f"invalid answer: {error}") from None
-
-        return validate
 
     async def _end_turn(self, next: Next[Input, Input | Stop], messages: Input) -> Input | Stop:
         done, self._fresh = self._fresh and not self._agent.inbox.wakes("next-step"), False
@@ -71,10 +55,3 @@ class TypedAnswer:
             return Stop(f"the model did not call {_NAME} with a valid answer.", "error")
         self._reminders += 1
         return UserMessage((Text(f"When you are done, call {_NAME}."),), "reminder")
-
-
-def _pydantic_schema(model: Any) -> ToolSchema:
-    schema = model.model_json_schema()
-    shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-    parameters = {"type": "object", "properties": {"answer": schema}, "required": ["answer"]}
-    return ToolSchema(_NAME, _DESCRIPTION, parameters | shared)

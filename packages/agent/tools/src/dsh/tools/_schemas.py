@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, cast, get_args, get_origin, get_type_hints
 
@@ -41,7 +42,9 @@ class Signature:
 
     @cached_property
     def schema(self) -> Json:
-        (top,), parts = msgspec.json.schema_components([self._struct], ref_template="{name}")
+        (top,), parts = msgspec.json.schema_components(
+            [self._struct], ref_template="{name}", schema_hook=_model_schema
+        )
         schema = _compact(top, parts, ())
         for name, note in self._notes.items():
             if note:
@@ -59,13 +62,17 @@ class Signature:
             if value is not None or name not in self._optional:
                 given[name] = _unquoted(value, properties[name].get("type"))
         try:
-            checked = msgspec.convert(given, self._struct, strict=False)
+            checked = msgspec.convert(given, self._struct, strict=False, dec_hook=_to_model)
         except msgspec.ValidationError as error:
             raise ToolError(f"invalid arguments: {error}.") from None
-        return {name: msgspec.to_builtins(getattr(checked, name)) for name in given}
+        for name in given:
+            with suppress(TypeError):  # a pydantic model: what it dumps need not load again
+                given[name] = msgspec.to_builtins(getattr(checked, name))
+        return given
 
     async def run(self, call: ToolCall) -> ToolResult:
-        values = msgspec.structs.asdict(msgspec.convert(call.arguments, self._struct))
+        checked = msgspec.convert(call.arguments, self._struct, strict=False, dec_hook=_to_model)
+        values = msgspec.structs.asdict(checked)
         if self._call_parameter:
             values[self._call_parameter] = call
         if inspect.iscoroutinefunction(self._function):
@@ -103,7 +110,26 @@ def as_result(value: object) -> ToolResult:
         return ToolResult((value,))
     if value is None or isinstance(value, str):
         return ToolResult.of("Done." if value is None else value)
-    return ToolResult.of(msgspec.json.encode(value, enc_hook=str).decode())
+    return ToolResult.of(msgspec.json.encode(value, enc_hook=_from_model).decode())
+
+
+def _model_schema(kind: Any) -> Json:
+    """msgspec asks this of a type that it does not know. A pydantic model has an answer."""
+    if not hasattr(kind, "model_json_schema"):
+        raise DshError(
+            f"the type {kind.__name__} has no JSON Schema. Use JSON's own types, a dataclass, a "
+            "TypedDict, an attrs class, a msgspec Struct or a pydantic model."
+        )
+    schema = kind.model_json_schema(ref_template="{model}")
+    return _compact(schema, schema.pop("$defs", {}), ())
+
+
+def _to_model(kind: Any, value: object) -> object:
+    return kind.model_validate_json(msgspec.json.encode(value))
+
+
+def _from_model(value: Any) -> object:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
 def _unquoted(value: object, kind: object) -> object:
@@ -130,7 +156,7 @@ def _compact(schema: Json, parts: dict[str, Json], within: tuple[str, ...]) -> J
     for key, value in schema.items():
         if key == "properties":
             compact[key] = {field: _compact(it, parts, within) for field, it in value.items()}
-        elif key in ("anyOf", "prefixItems"):
+        elif key in ("anyOf", "oneOf", "allOf", "prefixItems"):
             compact[key] = [_compact(it, parts, within) for it in value]
         elif key in ("items", "additionalProperties") and isinstance(value, dict):
             compact[key] = _compact(cast(Json, value), parts, within)
