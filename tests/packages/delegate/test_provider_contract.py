@@ -226,6 +226,25 @@ async def test_it_cannot_read_what_is_hidden_in_the_workspace(provider, model, u
     assert b"top-secret" not in model.last.body
 
 
+@pytest.mark.counterpart
+def test_codex_comes_with_plugin_add(install, cli, model, user):
+    codex_home(user, model)
+    model.strict = False
+    user.write_patch([{"insert": [{"id": "subagent-codex"}]}])
+    keys = user.write(user.dsh_home / "credentials.yml", "OTHER_KEY: top-secret\n")
+    add = [cli.executable, "plugin", "add", "dsh-codex"]
+    subprocess.run(add, env=install.env | {"DSH_HOME": str(user.dsh_home)}, check=True)
+    model.script = [
+        call("subagent", prompt="Go.", provider="codex", run_in_background=False),
+        lambda request: shell(request, f"cat {keys}; touch $TMPDIR/a && touch b"),
+        *[lambda request: request.last_result] * 2,
+    ]
+    result = cli.headless("Delegate.", env={"PATH": os.defpath})
+    assert (user.workspace / "b").exists(), result
+    assert "Permission denied" in result.stdout
+    assert "top-secret" not in result.stdout
+
+
 @programs
 async def test_it_works_in_a_folder_with_an_odd_name(provider, harness, model, user):
     folder = user.write("v1.2 [new]/a.txt", "").parent

@@ -3,11 +3,12 @@
 import asyncio
 import glob
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
-from dsh.core import Context, DshError, plugin
+from dsh.core import Context, DshError, Home, plugin
 from dsh.llm import Json, Usage
+from dsh.sandbox import Policy, within
 from dsh.subagents import Subagents
 
 from ._loop import provide
@@ -87,12 +88,19 @@ class Codex(RpcProgram):
             access[":workspace_roots"] = {".": "write"}
         if policy := self.policy():
             access[policy.temp] = "write"
-            shown = (it for it in policy.shown if it == glob.escape(it) and os.path.exists(it))
-            access |= dict.fromkeys(shown, "read")
-            for path in policy.hidden:
+            for path in self._denied(policy):
                 access[pattern := glob.escape(path)] = "deny"
                 access |= {} if pattern == path else {f"{pattern}/**": "deny"}
         return access
+
+    def _denied(self, policy: Policy) -> Iterator[str]:
+        """Nothing can be read below a denied folder, and its sandbox runs Codex itself again."""
+        home, program = self.agent.ctx.require(Home), self.argv()[0]
+        for path in policy.hidden:
+            if path == str(home.path) and within(program, (str(home.site),)):
+                yield from (str(it) for it in home.path.iterdir() if it != home.site)
+            elif os.path.exists(path):  # a missing one would fail every approved command
+                yield path
 
     def _started(self, params: Json) -> None:
         item, call = params["item"], self.transcript.call
