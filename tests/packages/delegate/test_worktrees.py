@@ -103,6 +103,17 @@ async def test_a_child_cannot_write_its_parents_files_and_leaves_nothing(git, wo
     assert tidy(git)
 
 
+async def test_a_child_that_meddles_with_git_loses_nothing(harness, git, work, user):
+    child = await work("echo x > new.txt; git branch -m feature")
+    assert not (await harness.call("subagent_merge", agent_id=child)).is_error
+    assert (user.workspace / "new.txt").read_text() == "x\n"
+    arguments = {"prompt": "echo y > new.txt; rm .git", "run_in_background": False}
+    result = await harness.call("subagent", worktree=True, **arguments)
+    folder = user.workspace / ".dsh/worktrees" / result.meta["subagent"]
+    assert f"its changes stay in {folder}" in result.text
+    assert (folder / "new.txt").read_text() == "y\n"
+
+
 async def test_the_work_of_a_stopped_child_is_kept(harness, git, model):
     model.script = [call("bash", command="touch half"), Reply(hold=(hold := Hold()))]
     child = (await harness.call("subagent", prompt="Go.", worktree=True)).meta["subagent"]

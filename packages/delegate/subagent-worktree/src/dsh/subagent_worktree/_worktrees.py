@@ -139,13 +139,17 @@ async def _snapshot(site: _Site) -> AsyncGenerator[tuple[Git, str]]:
 async def _commit(site: _Site) -> None:
     """Put what is in the worktree on its branch."""
     if not await site.exists():
+        if await site.fs.stat(site.path):
+            raise DshError(f"{site.path} has lost its .git. Copy what is needed from there.")
         return
     inside = site.git.within(site.path)
     await inside("add", "--all")
-    tree, tip = await inside("write-tree"), await inside("rev-parse", site.branch)
+    tree = await inside("write-tree")
+    # The child may have renamed its branch.
+    tip = await inside.revision(site.branch) or await inside("rev-parse", site.base)
     if tree != await inside.revision(f"{tip}^{{tree}}"):
-        commit = await inside.commit(tree, tip, f"Changes of subagent {site.branch[4:]}")
-        await inside("update-ref", f"refs/heads/{site.branch}", commit)
+        tip = await inside.commit(tree, tip, f"Changes of subagent {site.branch[4:]}")
+    await inside("update-ref", f"refs/heads/{site.branch}", tip)
 
 
 async def _merge_trees(git: Git, ours: str, theirs: str) -> tuple[str, str]:

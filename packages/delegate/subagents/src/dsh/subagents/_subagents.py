@@ -131,9 +131,10 @@ class Subagents:
         for child in children_of(parent.session).values():
             if not child.finished:
                 parent.session.append(SubagentFinished(child.started.id, Reason("interrupted")))
+                more = " subagent_merge takes its changes so far." if child.started.worktree else ""
                 parent.inject(
                     f"Subagent {child.started.id} ({child.started.description}) was cut off when "
-                    "the harness stopped. send_message makes it go on.",
+                    f"the harness stopped. send_message makes it go on.{more}",
                     source=SOURCE,
                 )
 
