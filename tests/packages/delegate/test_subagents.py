@@ -12,7 +12,7 @@ from dsh.core import Row
 from dsh.jobs import Jobs
 from dsh.screen import logged_status, status_of
 from dsh.subagents import Subagents, Task, children_of
-from dsh.testing import Failure, Hold, Reply, call, eventually
+from dsh.testing import Failure, Hold, Reply, call, eventually, wait_until
 from dsh.tools import ToolCall, Tools
 from dsh.workplace import PermissionSet
 
@@ -172,6 +172,8 @@ def test_a_child_that_a_crash_cut_off_can_go_on(cli, model, user):
     model.script = family([call("subagent", prompt="Count."), "Waiting."], Reply(hold=hold))
     process = cli.start("headless", "Go.")
     hold.wait()
+    logs = list((user.dsh_home / "history").rglob("*.jsonl"))
+    wait_until(lambda: any("Waiting." in it.read_text() for it in logs))  # no request is under way
     process.kill()
 
     def go_on(request):
