@@ -58,6 +58,12 @@ def counterparts(session: nox.Session) -> None:
 
 
 @nox.session
+def chaos(session: nox.Session) -> None:
+    """Over 1,000 real dsh processes, each with a fault. `-- --help` lists the options."""
+    session.run("python", "scripts/chaos/campaign.py", *session.posargs)
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """The race against peers; or with `-- NAME`, scripts/bench/NAME.py."""
     if not session.posargs or session.posargs[0].startswith("-"):
