@@ -150,7 +150,7 @@ def _confirm(handle: int, real: str) -> None:
 
 def _swap_in(path: str, data: bytes, old: os.stat_result | None) -> None:
     fresh = os.path.join(os.path.dirname(path), f".dsh-{os.urandom(6).hex()}")
-    file = os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _OPEN, 0o600 if old else 0o666)
+    file, named = _draft(fresh, 0o600 if old else 0o666)
     try:
         try:
             _overwrite(file, data)
@@ -158,12 +158,23 @@ def _swap_in(path: str, data: bytes, old: os.stat_result | None) -> None:
                 os.fchown(file, old.st_uid, old.st_gid)
                 os.fchmod(file, stat.S_IMODE(old.st_mode))
                 _copy_attributes(path, file)
+            if not named:  # any `src_dir_fd` makes Python call linkat, which follows the link
+                os.link(f"/proc/self/fd/{file}", fresh, src_dir_fd=file)
         finally:
             os.close(file)
         os.replace(fresh, path)
     except BaseException:
-        os.unlink(fresh)
+        with suppress(FileNotFoundError):
+            os.unlink(fresh)
         raise
+
+
+def _draft(name: str, mode: int) -> tuple[int, bool]:
+    """A new file, and whether it has that name yet. Without one, a crash leaves nothing of it."""
+    if _HAS_PROC:
+        with suppress(OSError):  # not every file system can
+            return os.open(os.path.dirname(name), os.O_RDWR | os.O_TMPFILE, mode), False
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _OPEN, mode), True
 
 
 def _copy_attributes(path: str, file: int) -> None:
