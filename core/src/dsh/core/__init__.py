@@ -8,6 +8,7 @@ from ._events import Event, Next, event, known_events
 from ._gate import Gate
 from ._home import Home, write_whole
 from ._host import App, Host
+from ._limits import check_nesting, read_small
 from ._mount import Failure, Mount, Spec, State
 from ._plugin import Need, Plugin, plugin
 from ._profiles import Composition, profile_names
@@ -55,6 +56,7 @@ __all__ = [
     "accuse",
     "blame",
     "bounded",
+    "check_nesting",
     "describe",
     "editable_root",
     "event",
@@ -73,6 +75,7 @@ __all__ = [
     "plugins_in",
     "printable",
     "profile_names",
+    "read_small",
     "read_yaml",
     "service",
     "service_name",

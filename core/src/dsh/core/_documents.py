@@ -9,8 +9,8 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ._errors import ConfigError, nearest
+from ._limits import MAX_BYTES, read_small
 
-MAX_BYTES = 1024**2
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 _HINTS = {
@@ -74,8 +74,7 @@ class Origin(NamedTuple):
 
 def read_yaml(path: Path) -> tuple[Any, Origin]:
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
+        text = read_small(path)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}.") from None
     return parse_yaml(text, path)
@@ -101,7 +100,7 @@ def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
         raise ConfigError(
             f"{path} is not UTF-8 text, or holds control characters. Save it as plain UTF-8."
         ) from None
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, LookupError, AssertionError, AttributeError, OverflowError):
         raise ConfigError(
             f"{path}: not valid YAML: a date, number or key is malformed. Put it in quotes."
         ) from None

@@ -102,8 +102,10 @@ def _group(outer: Row, item: dict[str, Any], place: Origin) -> Row:
 def _change(row: Row, item: dict[str, Any], place: Origin, layer: str) -> Row:
     if "name" in item:
         name = place.at("name").string(item["name"], "`name`")
+        if "\0" in name:
+            raise place.at("name").error("`name` holds a NUL. Remove it.")
         if name.startswith((".", "~")) or "/" in name or name.endswith(".py"):
-            name = os.path.abspath(place.file.parent / Path(name).expanduser())
+            name = os.path.abspath(place.file.parent / os.path.expanduser(name))
         row = row._replace(name=name, origin=place.at("name"))
     if "config" in item:
         config: Any = {} if item["config"] is None else item["config"]

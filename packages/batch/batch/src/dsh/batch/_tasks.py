@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import urlsplit
 
-from dsh.core import ConfigError, nearest
+from dsh.core import ConfigError, check_nesting, nearest
 
 from ._sources import is_url
 from ._values import Task
@@ -49,7 +49,7 @@ def _parse(line: bytes, folder: Path) -> Task | None:
     try:
         if not (source := line.decode("utf-8-sig").rstrip()):
             return None
-        value = json.loads(source, object_pairs_hook=_without_repeats)
+        check_nesting(value := json.loads(source, object_pairs_hook=_without_repeats))
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8. Save the file as UTF-8.") from None
     except json.JSONDecodeError as error:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from dsh.approval import SavedRule
-from dsh.core import DshError, Home, write_whole
+from dsh.core import DshError, Home, read_small, write_whole
 
 from ._rules import Rule
 
 FORMAT = 1
+MAX_BYTES = 16 * 1024**2
 
 
 class _Version(msgspec.Struct):
@@ -28,14 +29,14 @@ class Store:
 
     def load(self) -> list[Rule]:
         try:
-            if not (text := self._path.read_text("utf-8-sig")).strip():
+            if not (text := read_small(self._path, MAX_BYTES).decode("utf-8-sig")).strip():
                 return []
             if (version := msgspec.json.decode(text, type=_Version).version) > FORMAT:
                 raise DshError(f"{self._path} has format {version}. Upgrade dsh to use its rules.")
             return msgspec.json.decode(text, type=_File).rules
         except FileNotFoundError:
             return []
-        except (OSError, ValueError, msgspec.DecodeError) as error:
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise DshError(
                 f"no saved rule applies, as {self._path} cannot be read: {error}. Fix or delete it."
             ) from None

@@ -3,12 +3,13 @@
 Only keys are ever read from a `.env` file, so a workspace cannot choose where a key is sent.
 """
 
+import io
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from dsh.core import ConfigError, Home, plugin, read_yaml, service, write_whole
+from dsh.core import ConfigError, Home, plugin, read_small, read_yaml, service, write_whole
 
 VERSION = 1
 
@@ -67,9 +68,10 @@ class Credentials:
                 from dotenv import dotenv_values
 
                 try:
-                    values = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+                    text = io.StringIO(read_small(path).decode("utf-8-sig"), newline=None)
                 except (UnicodeDecodeError, OSError):
                     raise ConfigError(f"cannot read {path} as UTF-8 text. Save it so.") from None
+                values = dotenv_values(stream=text, interpolate=False)
                 if key := (values.get(name) or "").strip():
                     return key
         return None

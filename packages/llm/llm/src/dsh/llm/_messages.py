@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from dsh.core import check_nesting
+
 Json = dict[str, Any]
 
 
@@ -38,9 +40,11 @@ class Call(Value, frozen=True, tag="tool-call"):
     def parse(self) -> Json:
         """The arguments. Raises ValueError unless they are a JSON object."""
         try:
-            return msgspec.json.decode(self.arguments.strip() or "{}", type=Json)
+            parsed = msgspec.json.decode(self.arguments.strip() or "{}", type=Json)
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(str(error)) from None
+        check_nesting(parsed)
+        return parsed
 
     @property
     def valid_arguments(self) -> str:

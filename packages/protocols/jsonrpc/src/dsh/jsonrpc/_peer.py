@@ -11,7 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from dsh.core import DshError, explain, nearest
+from dsh.core import DshError, check_nesting, explain, nearest
 
 from ._frames import Frames, Oversized
 
@@ -134,6 +134,8 @@ class Peer:
     def _receive(self, frame: bytes) -> bool:
         try:
             message = _parse(frame)
+            for part in (message.params, message.result, message.error and message.error.data):
+                check_nesting(part)
         except msgspec.ValidationError as error:
             self._refuse(frame, INVALID_REQUEST, f"not a JSON-RPC message: {error}.")
             return False

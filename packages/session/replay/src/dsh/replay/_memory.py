@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dsh.core import ConfigError
+from dsh.core import ConfigError, read_small
 from dsh.session import Header, Journal, Session, Stored, read_header
+
+MAX_BYTES = 512 * 1024**2
 
 
 class MemoryJournal:
@@ -57,7 +59,7 @@ class MemoryStore:
 def read_log(path: Path) -> Session:
     """A log file from anywhere, such as an export."""
     try:
-        lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
+        lines = read_small(path, MAX_BYTES).removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}.") from None
     journal = MemoryJournal(lines)

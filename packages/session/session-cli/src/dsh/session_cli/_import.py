@@ -12,8 +12,8 @@ import msgspec
 import zstandard
 
 from dsh.agent import workspace_of
-from dsh.attachments import Attachments
-from dsh.core import ConfigError, Context, DshError, Home
+from dsh.attachments import MAX_BYTES, Attachments
+from dsh.core import ConfigError, Context, DshError, Home, read_small
 from dsh.history import Reason, close_turn, title_of
 from dsh.llm import Image, well_formed
 from dsh.session import FORMAT, Header, Session, Sessions, encode_line
@@ -157,5 +157,5 @@ def _image(attachments: Attachments, log: Path, digest: str, name: str) -> Image
     for home in log.resolve().parents[3:4] if digest.isalnum() else ():
         with suppress(OSError, DshError):
             stored = home / "attachments/v1/objects" / digest[:2] / digest
-            return attachments.store(stored.read_bytes(), name)
+            return attachments.store(read_small(stored, MAX_BYTES), name)
     return None
