@@ -19,7 +19,7 @@ from dsh.llm import (
     well_formed,
 )
 
-from ._codec import Flow, cut_short, dumps, parse_event
+from ._codec import Flow, cut_short, dumps, parse_event, tokens
 from ._faults import stream_error
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
@@ -191,10 +191,9 @@ class ChatDecoder:
 
 
 def _usage(usage: Json) -> Usage:
-    prompt: Json = usage.get("prompt_tokens_details") or {}
-    completion: Json = usage.get("completion_tokens_details") or {}
-    read = usage.get("prompt_cache_hit_tokens") or prompt.get("cached_tokens") or 0
-    written = prompt.get("cache_write_tokens") or 0
-    fresh = max((usage.get("prompt_tokens") or 0) - read - written, 0)
-    thought = completion.get("reasoning_tokens") or 0
-    return Usage(fresh, usage.get("completion_tokens") or 0, read, written, thought)
+    prompt = usage.get("prompt_tokens_details")
+    read = tokens(usage, "prompt_cache_hit_tokens") or tokens(prompt, "cached_tokens")
+    written = tokens(prompt, "cache_write_tokens")
+    fresh = max(tokens(usage, "prompt_tokens") - read - written, 0)
+    thought = tokens(usage, "completion_tokens_details", "reasoning_tokens")
+    return Usage(fresh, tokens(usage, "completion_tokens"), read, written, thought)

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, Self, TypeVar
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, cast
 
 import msgspec
 
@@ -27,6 +27,7 @@ from dsh.llm import (
 T = TypeVar("T")
 Images = Callable[[str], Attachments | None]
 """Takes a model's name. Gives None for one that is blind."""
+_Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 dumps = msgspec.json.Encoder().encode
 
 
@@ -71,6 +72,16 @@ class Flow:
         if text := "".join(self.pieces[self._passed : end]):
             self._passed = end
             self._sink(Delta(self._kind, well_formed(text)))
+
+
+def tokens(usage: object, *path: str) -> int:
+    """A count in a server's report, or 0: all but an integer would spoil its line in the log."""
+    for key in path:
+        usage = cast(Json, usage).get(key) if isinstance(usage, dict) else None
+    try:
+        return msgspec.convert(usage, _Count, strict=False) if usage else 0
+    except (msgspec.ValidationError, UnicodeError):
+        return 0
 
 
 def cut_short() -> ModelError:

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from dsh.core import ConfigError
+from dsh.core import ConfigError, check_nesting
 from dsh.credentials import Credentials
 from dsh.http import HttpError, Response
 from dsh.llm import Body, ModelError, Reply, Request, Sink
@@ -16,6 +16,7 @@ from ._codec import Codec, Decoder
 from ._faults import refusal
 from ._sse import EventSplitter
 
+MAX_REPLY_BYTES = 256 * 1024**2  # 384,000 tokens, in an event each, take about half
 Post = Callable[[str, str | None, bytes], AbstractAsyncContextManager[Response]]
 """Takes the URL, the key and the body. Raises HttpError if the exchange breaks."""
 
@@ -69,10 +70,10 @@ class Endpoint:
                 if response.status != 200:
                     raise refusal(response.status, response.headers, await response.read(1 << 16))
                 await self._read(response, decoder)
-            return decoder.finish()
+            return _storable(decoder.finish())
         except HttpError as error:
             if decoder.done:
-                return decoder.finish()
+                return _storable(decoder.finish())
             if error.connected:
                 raise ModelError("stream", f"{self._host}: {error}.") from None
             self.check()
@@ -96,8 +97,12 @@ class Endpoint:
         return self._credentials.require(self.key_name) if self.key_name else None
 
     async def _read(self, response: Response, decoder: Decoder) -> None:
-        events = EventSplitter()
+        events, left = EventSplitter(), MAX_REPLY_BYTES
         async for chunk in response.chunks:
+            if (left := left - len(chunk)) < 0:
+                raise ModelError(
+                    "invalid", f"the reply is over {MAX_REPLY_BYTES >> 20} MiB. Check the server."
+                )
             decoder.feed(events.feed(chunk))
             if decoder.done:
                 # Reading to the end lets the connection be used again.
@@ -109,3 +114,16 @@ class Endpoint:
         kind = response.headers.get("content-type", "event-stream")
         if not decoder.done and "html" in kind:
             raise ModelError("invalid", "it answered with a web page. Check the base URL.")
+
+
+def _storable(reply: Reply) -> Reply:
+    """A provider's own data goes into the log and every later request, so it must encode."""
+    holders = (reply.message, *reply.message.content)
+    if opaque := [data for it in holders if (data := getattr(it, "opaque", None))]:
+        try:
+            check_nesting(opaque)
+        except ValueError as error:
+            raise ModelError(
+                "stream", f"the reply holds data that cannot be kept: {error}."
+            ) from None
+    return reply

@@ -18,7 +18,7 @@ from dsh.llm import (
     well_formed,
 )
 
-from ._codec import Flow, cut_short, dumps, parse_event
+from ._codec import Flow, cut_short, dumps, parse_event, tokens
 from ._faults import stream_error
 
 _FINISHES: dict[str, Finish] = {
@@ -151,11 +151,10 @@ class MessagesDecoder:
 
 
 def _usage(usage: Json) -> Usage:
-    details: Json = usage.get("output_tokens_details") or {}
     return Usage(
-        usage.get("input_tokens", 0),
-        usage.get("output_tokens", 0),
-        usage.get("cache_read_input_tokens", 0),
-        usage.get("cache_creation_input_tokens", 0),
-        details.get("thinking_tokens") or 0,
+        tokens(usage, "input_tokens"),
+        tokens(usage, "output_tokens"),
+        tokens(usage, "cache_read_input_tokens"),
+        tokens(usage, "cache_creation_input_tokens"),
+        tokens(usage, "output_tokens_details", "thinking_tokens"),
     )

@@ -18,7 +18,7 @@ from dsh.llm import (
     well_formed,
 )
 
-from ._codec import Flow, cut_short, parse_event
+from ._codec import Flow, cut_short, parse_event, tokens
 from ._faults import stream_error
 
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
@@ -93,8 +93,8 @@ class ResponsesDecoder:
     def finish(self) -> Reply:
         if not self.done:
             raise cut_short()
-        details = self._response.incomplete_details or {}
-        finish = _FINISHES.get(details["reason"], "length") if details.get("reason") else "stop"
+        reason = (self._response.incomplete_details or {}).get("reason")
+        finish = _FINISHES.get(str(reason), "length") if reason else "stop"
         content: list[Text | Reasoning | Call] = []
         heads: list[Json] = []
         for item in self._items or self._response.output or ():
@@ -150,9 +150,8 @@ def _thought(item: _Item) -> Reasoning:
 
 
 def _usage(usage: Json) -> Usage:
-    prompt: Json = usage.get("input_tokens_details") or {}
-    output: Json = usage.get("output_tokens_details") or {}
-    read, written = prompt.get("cached_tokens") or 0, prompt.get("cache_write_tokens") or 0
-    fresh = max((usage.get("input_tokens") or 0) - read - written, 0)
-    thought = output.get("reasoning_tokens") or 0
-    return Usage(fresh, usage.get("output_tokens") or 0, read, written, thought)
+    prompt = usage.get("input_tokens_details")
+    read, written = tokens(prompt, "cached_tokens"), tokens(prompt, "cache_write_tokens")
+    fresh = max(tokens(usage, "input_tokens") - read - written, 0)
+    thought = tokens(usage, "output_tokens_details", "reasoning_tokens")
+    return Usage(fresh, tokens(usage, "output_tokens"), read, written, thought)
