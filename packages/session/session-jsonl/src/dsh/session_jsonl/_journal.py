@@ -7,9 +7,11 @@ from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from dsh.core import DshError
 
+MAX_LINE_BYTES = 256 * 1024**2
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
@@ -32,12 +34,17 @@ class FileJournal:
     def scan(self) -> Iterator[bytes]:
         with open(self._fd, "rb", buffering=1 << 18, closefd=False) as file:
             file.seek(self._offsets[-1])
-            for line in file:
-                if not line.endswith(b"\n"):
+            while line := file.readline(MAX_LINE_BYTES):
+                size, whole = len(line), line.endswith(b"\n")
+                if not whole and size == MAX_LINE_BYTES:
+                    line = b"\n"  # in its place, so that it counts as a damaged line
+                    while not whole and (more := file.readline(1 << 20)):
+                        size, whole = size + len(more), more.endswith(b"\n")
+                if not whole:
                     if self._write:
-                        self._set_aside(line)
+                        self._set_aside(file)
                     return
-                self._offsets.append(self._offsets[-1] + len(line))
+                self._offsets.append(self._offsets[-1] + size)
                 yield line
 
     def line(self, index: int) -> bytes:
@@ -48,6 +55,8 @@ class FileJournal:
             return os.pread(file.fileno(), end - start, start)
 
     def append(self, line: bytes) -> None:
+        if len(line) > MAX_LINE_BYTES:
+            raise DshError(f"cannot log an event of over {MAX_LINE_BYTES >> 20} MiB. Use a file.")
         end = self._offsets[-1]
         try:
             written = os.write(self._fd, line)
@@ -91,11 +100,15 @@ class FileJournal:
                 f"session {self.path.stem} is in use by another dsh. Stop that one, or fork it."
             ) from None
 
-    def _set_aside(self, torn: bytes) -> None:
+    def _set_aside(self, log: BinaryIO) -> None:
+        import shutil
+
         aside = self.path.with_suffix(".torn")
         try:
             with aside.open("ab") as file:
-                file.write(torn + b"\n")
+                log.seek(self._offsets[-1])
+                shutil.copyfileobj(log, file)
+                file.write(b"\n")
             os.ftruncate(self._fd, self._offsets[-1])
         except OSError as error:
             raise self._unwritable(error) from None
