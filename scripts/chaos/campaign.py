@@ -30,13 +30,14 @@ def _named(name: str, found: Iterable[str]) -> Iterator[Finding]:
     return ((name, line) for line in found)
 
 
-def _play(run: Run, patience: float) -> Iterator[Finding]:
+def _play(run: Run, patience: float, tally: Counter[str]) -> Iterator[Finding]:
     world = run.world
     try:
         result = run.play()
     except AssertionError as hung:
         yield "orderly", str(hung)
     else:
+        tally["dsh ended by the fault"] += result.code != 0
         yield from _named("orderly", checks.orderly(run, result))
         if run.statuses == {0} and not result.stdout:
             yield "reopens", result.stderr
@@ -59,7 +60,7 @@ def _session(
             FAULTS[fault](run)
         else:
             run.steps = ["mark"]
-        found = list(_play(run, 0.5 if plant == "no-process" else 30))
+        found = list(_play(run, 0.5 if plant == "no-process" else 30, tally))
         tally[f"runs: {fault}" if fault else "clean runs"] += 1
         yield from ((name, f"after {fault or 'no fault'}: {line}") for name, line in found)
         if found:
@@ -75,7 +76,9 @@ def _session(
 @click.option("--first", default=1, show_default=True, help="The first seed.")
 @click.option("--seeds", default=51, show_default=True, help=f"Each has {len(DECK)} faulty runs.")
 @click.option("--fault", "faults", multiple=True, type=click.Choice([*FAULTS]), help="Only these.")
-@click.option("--plant", type=click.Choice(checks.NAMES), help="Break dsh so that this check fails.")
+@click.option(
+    "--plant", type=click.Choice(checks.NAMES), help="Break dsh so that this check fails."
+)
 @click.option("--forked", is_flag=True, help="Fork each dsh with its modules loaded: faster.")
 def main(first: int, seeds: int, faults: tuple[str, ...], plant: str | None, forked: bool) -> None:
     host.enter_namespace()

@@ -15,9 +15,11 @@ _TOKEN = re.compile(r"tok\d+x")
 
 
 def orderly(run: Run, result: Result) -> Iterator[str]:
-    """It finished its task if the fault allows that, showed no traceback, and sent valid requests."""
+    """It finished its task if the fault allows, showed no traceback, and sent valid requests."""
     # Until dsh has been imported, Ctrl-C is Python's to report.
-    traceback = "Traceback (most" in result.stderr and not (run.moment < 0 and not result.stdout and run.signalled)
+    traceback = "Traceback (most" in result.stderr and not (
+        run.moment < 0 and not result.stdout and run.signalled
+    )
     if result.code not in run.statuses or traceback:
         yield f"status {result.code}: {result.stderr[-1500:]}"
     yield from run.world.model.take_refusals()

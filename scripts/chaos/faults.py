@@ -43,7 +43,8 @@ def signals(numbers: list[int], run: Run) -> None:
 
 def full_disk(run: Run) -> None:
     if not run.world.mounted:
-        return file_size_limit(run)
+        file_size_limit(run)
+        return
     spare = run.random.choice([0, 0, 4096, 16_384, 200_000])
 
     def fill() -> None:
@@ -70,6 +71,19 @@ def file_size_limit(run: Run) -> None:
     _soon(run)
     run.strike = limit
     run.statuses = {0, 1}
+
+
+def killed_in_mid_write(run: Run) -> None:
+    """Of the log, a snapshot, or the file of a tool."""
+    logged = max((log.stat().st_size for log in run.world.user.logs), default=0)
+    run.steps[run.moment] = step = run.random.choice(["edit", "write"])
+    if run.random.random() < 0.5:
+        statement = f"die_at({logged + run.random.randrange(100, 10_000)})"
+    else:
+        size = run.random.randrange(1, 500_000 if step == "edit" else 1000)
+        statement = f"die_in(ctx, {step!r}, {size})"
+    run.prepare = partial(run.world.save_plugin, statement)
+    run.statuses = {0, -signal.SIGXFSZ}
 
 
 def cut_stream(run: Run) -> None:
@@ -106,6 +120,7 @@ def dying_mcp_server(run: Run) -> None:
 
 FAULTS: dict[str, Callable[[Run], None]] = {
     "kill -9": partial(signals, [signal.SIGKILL]),
+    "killed in mid-write": killed_in_mid_write,
     "SIGINT": partial(signals, [signal.SIGINT]),
     "SIGTERM": partial(signals, [signal.SIGTERM]),
     "SIGHUP": partial(signals, [signal.SIGHUP]),
@@ -119,4 +134,4 @@ FAULTS: dict[str, Callable[[Run], None]] = {
     "dying MCP server": dying_mcp_server,
 }
 # Each seed plays these, in an order of its own.
-DECK = [*FAULTS, *["kill -9"] * 6, *["full disk"] * 2]
+DECK = [*FAULTS, *["kill -9"] * 4, *["full disk"] * 2, "killed in mid-write"]

@@ -1,4 +1,4 @@
-"""One dsh process: the task that the scripted model leads it through, and when the fault strikes."""
+"""One dsh process: the task that the model leads it through, and when the fault strikes."""
 
 import json
 import threading

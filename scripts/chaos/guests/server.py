@@ -19,7 +19,9 @@ for line in sys.stdin:
         version = request["params"]["protocolVersion"]
         about = {"name": "chaos", "version": "1"}
         offer = {"tools": {"listChanged": False}}
-        answer = {"result": {"protocolVersion": version, "capabilities": offer, "serverInfo": about}}
+        answer = {
+            "result": {"protocolVersion": version, "capabilities": offer, "serverInfo": about}
+        }
     elif request["method"] == "tools/list":
         answer = {"result": {"tools": [{"name": "mark", "inputSchema": SCHEMA}]}}
     elif request["method"] == "tools/call":
