@@ -67,7 +67,7 @@ def _session(
             break
     yield from _named("verifies", checks.verifies(world))
     tally["logs verified"] += len(world.user.logs)
-    tally["MCP calls and plugin calls that ran"] += len(world.ledger.read_text().split())
+    tally["calls that reached the MCP server"] += world.ledger.read_text().count("mcp")
     for events in world.events().values():
         tally.update(f"events: {it['type']}" for it in events if it["type"] in _COUNTED)
 

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import tempfile
+import traceback
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -36,7 +37,7 @@ class ForkingCli(Cli):
             try:
                 main()
             except BaseException:
-                sys.excepthook(*sys.exc_info())
+                traceback.print_exc()
             os._exit(1)
 
         return super().start(*arguments, preexec_fn=become_dsh, restore_signals=False, **options)

@@ -20,7 +20,7 @@ class Run:
     def __init__(self, world: World) -> None:
         self.world = world
         self.random = world.random
-        self.steps = self.random.choices(STEPS, WEIGHTS, k=self.random.randint(2, 4))
+        self.steps: list[str] = self.random.choices(STEPS, WEIGHTS, k=self.random.randint(2, 4))
         self.moment = self.random.randrange(len(self.steps))  # the request at which it strikes
         self.strike: Callable[[], object] = lambda: None
         self.delay = 0.0  # seconds from that request; or, with a moment of -1, from the start

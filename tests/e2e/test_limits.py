@@ -48,8 +48,8 @@ FILES = {
     "large skill": ("~/skills/a.md", HUGE, TASK, 0, "over 256 KiB"),
     "deep skill": ("~/skills/a.md", f"---\na: {ABYSS}\n---\n", TASK, 0, "deeper than 64"),
     "image": ("a.png", HUGE, (*TASK, "--image", "a.png"), None, "over 20 MiB"),
-    "large batch line": ("a.jsonl", HUGE, ("batch", "run", "a.jsonl"), 2, "over 16 MiB"),
-    "deep batch line": ("a.jsonl", DEEP, ("batch", "run", "a.jsonl"), 2, "deeper than 128"),
+    "large batch line": ("a.jsonl", HUGE, ("batch", "a.jsonl"), 2, "over 16 MiB"),
+    "deep batch line": ("a.jsonl", DEEP, ("batch", "a.jsonl"), 2, "deeper than 128"),
     "replayed log": ("a.jsonl", HUGE, ("session", "replay", "a.jsonl"), 2, "larger than"),
 }
 

@@ -27,7 +27,7 @@ for line in sys.stdin:
     elif request["method"] == "tools/call":
         given = request["params"]["arguments"]
         with open(sys.argv[1], "a") as ledger:
-            ledger.write(f"{given['token']}\n")
+            ledger.write(f"mcp {given['token']}\n")
         fate = given["fate"]
         answer = {"result": {"content": [{"type": "text", "text": given["token"]}]}}
     text = json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}) + "\n"
