@@ -15,6 +15,7 @@ HUGE = object()  # a sparse file that is larger than MEMORY
 DEEP = "[" * 200 + "]" * 200
 ABYSS = "[" * 200_000
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+BATCH = ("batch", "a.jsonl", "--out", "out")
 TASK = ("headless", "go")
 
 
@@ -48,8 +49,8 @@ FILES = {
     "large skill": ("~/skills/a.md", HUGE, TASK, 0, "over 256 KiB"),
     "deep skill": ("~/skills/a.md", f"---\na: {ABYSS}\n---\n", TASK, 0, "deeper than 64"),
     "image": ("a.png", HUGE, (*TASK, "--image", "a.png"), None, "over 20 MiB"),
-    "large batch line": ("a.jsonl", HUGE, ("batch", "a.jsonl"), 2, "over 16 MiB"),
-    "deep batch line": ("a.jsonl", DEEP, ("batch", "a.jsonl"), 2, "deeper than 128"),
+    "large batch line": ("a.jsonl", HUGE, BATCH, 2, "over 16 MiB"),
+    "deep batch line": ("a.jsonl", DEEP, BATCH, 2, "deeper than 128"),
     "replayed log": ("a.jsonl", HUGE, ("session", "replay", "a.jsonl"), 2, "larger than"),
 }
 
