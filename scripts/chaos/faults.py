@@ -86,6 +86,27 @@ def killed_in_mid_write(run: Run) -> None:
     run.statuses = {0, -signal.SIGXFSZ}
 
 
+def signal_between_events(numbers: list[int], run: Run) -> None:
+    number = int(run.random.choice(numbers))
+    _after_some_events(run, "signal_after", number)
+    run.statuses = {0, 1, 130, -number}
+
+
+def failed_writes(run: Run) -> None:
+    _after_some_events(run, "fail_writes_after", run.random.choice([0, 0, 0.002, 0.02]))
+    run.statuses = {0, 1}
+
+
+def _after_some_events(run: Run, function: str, argument: float) -> None:
+    _no_reloads(run)
+    events = run.random.randint(1, 8 * len(run.steps) + 6)
+    run.prepare = partial(run.world.save_plugin, f"{function}(ctx, {events}, {argument})")
+
+
+def _no_reloads(run: Run) -> None:
+    run.steps = ["mark" if step == "reload" else step for step in run.steps]
+
+
 def cut_stream(run: Run) -> None:
     cut = run.random.choice([0, 1, 2, 3, -3, -2, -1])
     run.spoil = lambda reply: replace(reply, cut=cut)
@@ -93,7 +114,7 @@ def cut_stream(run: Run) -> None:
 
 def stalled_stream(run: Run) -> None:
     hold = Hold(run.random.choice([None, 0, 2, -2, -1]))
-    run.steps = ["mark" if step == "reload" else step for step in run.steps]
+    _no_reloads(run)
     run.idle_timeout = 0.3
     run.spoil = lambda reply: replace(reply, hold=hold)
 
@@ -105,7 +126,7 @@ def server_error(run: Run) -> None:
 
 def broken_plugin(run: Run) -> None:
     breakage = run.random.choice(_BREAKAGES)
-    run.steps = ["mark" if step == "reload" else step for step in run.steps]
+    _no_reloads(run)
     if run.random.random() < 0.25:
         run.moment, run.prepare = -1, partial(run.world.save_plugin, *breakage)
     else:
@@ -121,12 +142,15 @@ def dying_mcp_server(run: Run) -> None:
 FAULTS: dict[str, Callable[[Run], None]] = {
     "kill -9": partial(signals, [signal.SIGKILL]),
     "killed in mid-write": killed_in_mid_write,
+    "kill -9 between events": partial(signal_between_events, [signal.SIGKILL]),
+    "signal between events": partial(signal_between_events, [signal.SIGINT, signal.SIGTERM]),
     "SIGINT": partial(signals, [signal.SIGINT]),
     "SIGTERM": partial(signals, [signal.SIGTERM]),
     "SIGHUP": partial(signals, [signal.SIGHUP]),
     "SIGINT twice": partial(signals, [signal.SIGINT, signal.SIGINT]),
     "full disk": full_disk,
     "file size limit": file_size_limit,
+    "failed writes": failed_writes,
     "cut stream": cut_stream,
     "stalled stream": stalled_stream,
     "server error": server_error,
@@ -134,4 +158,4 @@ FAULTS: dict[str, Callable[[Run], None]] = {
     "dying MCP server": dying_mcp_server,
 }
 # Each seed plays these, in an order of its own.
-DECK = [*FAULTS, *["kill -9"] * 4, *["full disk"] * 2, "killed in mid-write"]
+DECK = [*FAULTS, "kill -9", "kill -9 between events", "full disk", "failed writes"]

@@ -1,10 +1,14 @@
 """A user's plugin, which the campaign saves again and breaks."""
 
+import asyncio
 import os
 import resource
 import signal
+from collections.abc import Callable
+from itertools import count
 
 from dsh.core import Context, Next, plugin
+from dsh.session import Event, Record, Session, session_event
 from dsh.tools import ToolCall, ToolResult, Tools, tools_execute
 
 
@@ -39,3 +43,30 @@ def die_in(ctx: Context, tool: str, size: int) -> None:
         if call.tool.name == tool:
             die_at(size)
         return await next(call)
+
+
+def signal_after(ctx: Context, events: int, number: int) -> None:
+    _after(ctx, events, lambda _: os.kill(os.getpid(), number))
+
+
+def fail_writes_after(ctx: Context, events: int, seconds: float) -> None:
+    """As on a disk that is full for a moment: dsh lives to write again."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def limit(session: Session) -> None:
+        size = os.path.getsize(session.journal.path or "") + 10
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+        asyncio.get_running_loop().call_later(
+            seconds, resource.setrlimit, resource.RLIMIT_FSIZE, usual
+        )
+
+    _after(ctx, events, limit)
+
+
+def _after(ctx: Context, events: int, act: Callable[[Session], None]) -> None:
+    seen = count(1)
+
+    @ctx.on(session_event)
+    def listen(session: Session, event: Event[Record]) -> None:
+        if next(seen) == events:
+            act(session)
