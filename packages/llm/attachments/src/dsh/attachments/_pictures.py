@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 
 from PIL import Image, ImageOps
 
@@ -15,6 +16,7 @@ MAX_PIXELS = 80_000_000
 
 def fitted(data: bytes, name: str) -> tuple[bytes, str]:
     """The bytes to send, and their media type. An image within the limits is not changed."""
+    data = _without_bad_notes(data)
     try:
         with warnings.catch_warnings(action="ignore"):
             picture = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -36,6 +38,19 @@ def fitted(data: bytes, name: str) -> tuple[bytes, str]:
         return data, "image/png"
     flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
     return _saved(flat.convert("RGB"), "JPEG"), "image/jpeg"
+
+
+def _without_bad_notes(data: bytes) -> bytes:
+    """Viewers skip a PNG's optional chunk if its checksum is wrong; Pillow refuses the image."""
+    if not data.startswith(b"\x89PNG"):
+        return data
+    kept, at = bytearray(data[:8]), 8
+    while at < len(data) and data[at + 4 : at + 8] != b"IDAT" and data[at + 4 : at + 8].isalpha():
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        if chunk[4:5].isupper() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        at += len(chunk)
+    return bytes(kept) + data[at:]
 
 
 def _saved(picture: Image.Image, kind: str) -> bytes:
