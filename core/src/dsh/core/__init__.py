@@ -8,6 +8,7 @@ from ._events import Event, Next, event, known_events
 from ._gate import Gate
 from ._home import Home, write_whole
 from ._host import App, Host
+from ._json import read_json
 from ._limits import check_nesting, read_small
 from ._mount import Failure, Mount, Spec, State
 from ._plugin import Need, Plugin, plugin
@@ -16,7 +17,7 @@ from ._registry import Registry
 from ._rows import Row, Rows
 from ._scope import Scope
 from ._services import Live, service, service_name
-from ._settings import Flag, Settings, bounded, flag, flags_of
+from ._settings import Flag, Settings, bounded, expand, flag, flags_of
 from ._sources import Sources, editable_root, local_name, plugins_in, source_files, unit_name
 from ._text import printable
 from ._tree import Outcome, Tree, plugin_failed, plugins_changed, plugins_closing
@@ -60,6 +61,7 @@ __all__ = [
     "describe",
     "editable_root",
     "event",
+    "expand",
     "explain",
     "flag",
     "flags_of",
@@ -75,6 +77,7 @@ __all__ = [
     "plugins_in",
     "printable",
     "profile_names",
+    "read_json",
     "read_small",
     "read_yaml",
     "service",

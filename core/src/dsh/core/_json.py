@@ -1,0 +1,39 @@
+"""JSON files that people write."""
+
+import json
+from pathlib import Path
+from typing import Any, cast
+
+from ._documents import MAX_BYTES
+from ._errors import ConfigError
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file. It is empty if the file is, or if there is none."""
+    try:
+        if not path.is_file():  # reading a pipe would never end
+            return {}
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MiB. Shorten it.")
+        text = path.read_bytes().decode("utf-8-sig")
+        found = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{path}:{error.lineno}: not valid JSON: {error.msg} (column {error.colno}). JSON has "
+            "straight double quotes, no comments, and no comma after the last item."
+        ) from None
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"cannot read {path}: {error}.") from None
+    if not isinstance(found, dict):
+        raise ConfigError(f"{path} must hold a JSON object, in braces.")
+    return cast(dict[str, Any], found)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"the key {key!r} is there twice. Merge the two, or rename one")
+    return found
