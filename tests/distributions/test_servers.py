@@ -3,8 +3,10 @@
 import asyncio
 import json
 import subprocess
+import sys
 from contextlib import asynccontextmanager
 from itertools import count
+from pathlib import Path
 
 import acp
 import pytest
@@ -203,8 +205,8 @@ class Editor:
 @pytest.fixture
 def open_editor(cli, user, caplog):
     @asynccontextmanager
-    async def opened(session_id=None):
-        editor, place = Editor(), {"cwd": str(user.workspace), "mcp_servers": []}
+    async def opened(session_id=None, servers=()):
+        editor, place = Editor(), {"cwd": str(user.workspace), "mcp_servers": [*servers]}
         command = (cli.executable, "run", "--profile", "acp")
         async with acp.spawn_agent_process(editor, *command, env=user.env) as (editor.agent, _):
             await editor.agent.initialize(protocol_version=1)
@@ -305,3 +307,21 @@ async def test_acp_cancel_reaches_subagents_and_errors_are_errors(open_editor, m
         await eventually(lambda: editor.of("tool_call_update")[-1].status == "failed")
         with pytest.raises(acp.RequestError, match="bad key"):
             await editor.say("Fail.")
+
+
+async def test_acp_uses_the_editors_mcp_servers(open_editor, model, user):
+    user.write_patch([{"id": "mcp", "config": {"wait": 60}}])
+    script = Path(__file__).parents[1] / "packages/protocols/mcp_server.py"
+    small = acp.schema.McpServerStdio(
+        name="small",
+        command=sys.executable,
+        args=[str(script), str(user.home / "pids")],
+        env=[acp.schema.EnvVariable(name="WORD", value="${given}")],
+    )
+    broken = acp.schema.HttpMcpServer(type="http", name="broken", url="nowhere", headers=[])
+    model.script = [call("mcp__small__where"), "Done."]
+    async with open_editor(servers=[small, broken]) as editor:
+        assert await editor.say("Go.") == "end_turn"
+    seen = json.loads(model.last.last_result)
+    assert (seen["cwd"], seen["env"]["WORD"]) == (str(user.workspace), "${given}")
+    assert "broken is not used" in str(user.events("notice"))

@@ -16,39 +16,11 @@ from dsh.session import Sessions
 from dsh.subagents import Subagents, Task
 from dsh.testing import Failure, Hold, Reply, call, eventually
 
-REAL = {
-    "codex": ("openai-codex==0.173.0", "codex_cli_bin/bin/codex"),
-    "claude-code": ("claude-agent-sdk==0.2.205", "claude_agent_sdk/_bundled/claude"),
-}
+REAL = ("codex", "claude-code")
 PROGRAMS = ["acp", "dsh", *(pytest.param(it, marks=pytest.mark.counterpart) for it in REAL)]
-CODEX_ONLINE = """api_key_model_discovery apps daemon_auto_start daemon_updates plugins
-    model_catalog_lookup remote_plugin skill_mcp_dependency_install workspace_dependencies"""
-CLAUDE_ONLINE = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_TELEMETRY DISABLE_AUTOUPDATER"
 
 all_six = pytest.mark.parametrize("provider", ["spawn", "fork", *PROGRAMS], indirect=True)
 programs = pytest.mark.parametrize("provider", PROGRAMS, indirect=True)
-
-
-def codex_home(user, model):
-    settings = {
-        "sandbox_mode": "danger-full-access",  # the user's own choice must not widen a child
-        "model": "scripted",
-        "model_provider": "scripted",
-        "model_providers.scripted.name": "scripted",
-        "model_providers.scripted.base_url": model.url,
-        "model_providers.scripted.env_key": "OPENAI_API_KEY",
-        "model_providers.scripted.request_max_retries": 0,
-        "model_providers.scripted.stream_max_retries": 0,
-        "check_for_update_on_startup": False,
-        "web_search": "disabled",
-        "analytics.enabled": False,
-        "feedback.enabled": False,
-        "otel.exporter": "none",
-        "otel.metrics_exporter": "none",
-        **{f"features.{name}": False for name in CODEX_ONLINE.split()},
-    }
-    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
-    user.write(user.home / ".codex/config.toml", lines)
 
 
 class Subject:
@@ -96,11 +68,8 @@ async def provider(request, harness, user, model, cli):
     if name == "acp":
         config = {"command": [cli.executable, "acp"], "env": {"DEEPSEEK_API_KEY": model.key}}
     if name in REAL:
-        requirement, path = REAL[name]
-        (program,) = request.getfixturevalue("install").venv(requirement).glob(f"lib/*/*/{path}")
-        config = {"command": [str(program)], "env": dict.fromkeys(CLAUDE_ONLINE.split(), "1")}
-        codex_home(user, model)
-        model.strict = False
+        program, env = request.getfixturevalue("real_programs")(name)
+        config = {"command": [program], "env": {it: env[it] for it in env.keys() - user.env.keys()}}
     subject = Subject(harness, name, config)
     await subject.mount()
     yield subject
@@ -227,8 +196,7 @@ async def test_it_cannot_read_what_is_hidden_in_the_workspace(provider, model, u
 
 
 @pytest.mark.counterpart
-def test_codex_comes_with_plugin_add(install, cli, model, user):
-    codex_home(user, model)
+def test_codex_comes_with_plugin_add(install, codex_home, cli, model, user):
     model.strict = False
     user.write_patch([{"insert": [{"id": "subagent-codex"}]}])
     keys = user.write(user.dsh_home / "credentials.yml", "OTHER_KEY: top-secret\n")

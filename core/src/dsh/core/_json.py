@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, cast
 
-from ._documents import MAX_BYTES
 from ._errors import ConfigError
+from ._limits import check_nesting, read_small
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -13,10 +13,9 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         if not path.is_file():  # reading a pipe would never end
             return {}
-        if path.stat().st_size > MAX_BYTES:
-            raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MiB. Shorten it.")
-        text = path.read_bytes().decode("utf-8-sig")
+        text = read_small(path).decode("utf-8-sig")
         found = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
+        check_nesting(found)
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{path}:{error.lineno}: not valid JSON: {error.msg} (column {error.colno}). JSON has "

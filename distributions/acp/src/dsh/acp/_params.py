@@ -16,15 +16,36 @@ class About(Value, frozen=True):
     session_id: str
 
 
+class _Pair(Value, frozen=True):
+    name: str
+    value: str
+
+
+class McpServer(Value, frozen=True):
+    name: str
+    type: str = "stdio"
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: tuple[_Pair, ...] = ()
+    url: str = ""
+    headers: tuple[_Pair, ...] = ()
+
+    def definition(self, workspace: str) -> Json:
+        """As an entry of `mcpServers`."""
+        env, headers = ({it.name: it.value for it in pairs} for pairs in (self.env, self.headers))
+        program = {"command": self.command, "args": self.args, "env": env, "cwd": workspace}
+        return {"type": self.type, "url": self.url, "headers": headers, **program}
+
+
 class NewSession(Value, frozen=True):
     cwd: str
-    mcp_servers: tuple[Json, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
 
 
 class LoadSession(Value, frozen=True):
     session_id: str
     cwd: str
-    mcp_servers: tuple[Json, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
 
 
 class ListSessions(Value, frozen=True):

@@ -4,9 +4,10 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from weakref import WeakKeyDictionary
 
 from dsh.agent import Agent, Agents, agent_delta, workspace_of
 from dsh.approval import ApprovalRequest, Decision, approval_request
@@ -15,18 +16,29 @@ from dsh.course import PlanMode
 from dsh.history import title_of
 from dsh.jsonrpc import INVALID_PARAMS, Peer, RpcError, claim_stdio
 from dsh.llm import Delta, Json
+from dsh.mcp import McpServers
 from dsh.questions import Answer, Question, question_asked
 from dsh.session import Event, Notice, Record, Session, Sessions, session_event
 from dsh.tools import ToolCall, tools_output
 from dsh.workplace import PermissionSet
 
 from ._asking import answer, approve
-from ._params import About, Initialize, ListSessions, LoadSession, NewSession, Prompt, SetMode
+from ._params import (
+    About,
+    Initialize,
+    ListSessions,
+    LoadSession,
+    McpServer,
+    NewSession,
+    Prompt,
+    SetMode,
+)
 from ._thread import Thread
 from ._updates import CHUNKS, LIVE, chunk, progress, updates, verbatim
 
 _CAPABILITIES = {
     "loadSession": True,
+    "mcpCapabilities": {"http": True, "sse": True},
     "promptCapabilities": {"image": True, "embeddedContext": True},
     "sessionCapabilities": {"list": Json(), "close": Json()},
 }
@@ -86,15 +98,32 @@ class Server:
         thread.replay()
         return {"modes": thread.modes()}
 
-    def _open(self, agent: Agent, servers: Sequence[Json]) -> Thread:
+    def _open(self, agent: Agent, servers: Sequence[McpServer]) -> Thread:
+        problems = self._add_servers(agent, servers)
+
         def greet() -> None:
             thread.announce_commands()
-            if names := ", ".join(str(server.get("name")) for server in servers):
-                agent.notify(f"The editor's MCP servers are not used: {names}.", warning=True)
+            for problem in problems:
+                agent.notify(problem, warning=True)
 
         thread = self._threads.setdefault(agent.id, Thread(self._peer, agent))
         asyncio.get_running_loop().call_soon(greet)  # once the editor knows the session's id
         return thread
+
+    def _add_servers(self, agent: Agent, servers: Sequence[McpServer]) -> list[str]:
+        """In place of those that the editor gave for this session before. Says which it refused."""
+        given = self._ctx.keep("mcp", WeakKeyDictionary[Agent, list[Callable[[], None]]])
+        for withdraw in given.pop(agent, []):
+            withdraw()
+        problems: list[str] = []
+        for it in servers:
+            try:
+                mcp = agent.ctx.require(McpServers)
+                withdraw = mcp.add(agent.ctx, it.name, it.definition(agent.cwd))
+                given.setdefault(agent, []).append(withdraw)
+            except DshError as error:
+                problems.append(f"The editor's MCP server {it.name} is not used: {error}")
+        return problems
 
     def _list(self, params: ListSessions) -> Json:
         if not (params.cursor or "0").isdecimal():

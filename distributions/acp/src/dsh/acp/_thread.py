@@ -36,6 +36,7 @@ class Thread:
         self.agent = agent
         self._peer = peer
         self._prompts: set[asyncio.Task[Outcome]] = set()
+        self._announced: list[Json] = []
 
     def send(self, update: Json) -> None:
         self._peer.notify("session/update", {"sessionId": self.agent.id, "update": update})
@@ -63,7 +64,7 @@ class Thread:
             session.append(PlanMode(mode == PLAN))
 
     def announce_commands(self) -> None:
-        listed = [*self._commands().values()]
+        listed = self._announced = [*self._commands().values()]
         self.send({"sessionUpdate": "available_commands_update", "availableCommands": listed})
 
     async def prompt(self, content: Sequence[Part]) -> Json:
@@ -78,6 +79,8 @@ class Thread:
             self.agent.withdraw()
             await stop_family(self.agent)
         reason = Reason("aborted") if task.cancelled() else task.result().reason
+        if self._announced != [*self._commands().values()]:  # as when an MCP server has joined
+            self.announce_commands()
         if (status := status_of(self.agent)).context_window:
             usage = {"used": status.context_tokens, "size": status.context_window}
             self.send({"sessionUpdate": "usage_update", **usage})

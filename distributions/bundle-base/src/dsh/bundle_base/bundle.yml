@@ -82,6 +82,8 @@
     - id: tool-subagent
     - id: tool-workflow
     - id: command-agents
+    - id: mcp
+    - {id: hooks, guard: true}
 
     # What the log makes possible
     - id: session-index
