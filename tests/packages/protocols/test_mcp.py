@@ -278,3 +278,10 @@ def test_a_png_with_a_bad_optional_chunk_is_kept(user):
     Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "PNG")
     clean, store = file.getvalue(), Attachments(Home(user.dsh_home))
     assert store.store(clean[:33] + b"\0\0\0\1tEXtx\0\0\0\0" + clean[33:]) == store.store(clean)
+
+
+async def test_a_replay_starts_no_server(harness, model, servers, user):
+    servers.write(small=servers.small("60"))
+    await turn(harness, model, call("mcp__load", query="echo"), call("mcp__small__echo", text="hi"))
+    await harness.replay(user.logs[0])
+    assert len(servers.started) == 2

@@ -30,7 +30,7 @@ class Config:
     workspace: bool = True  # whether to look in a workspace
 
 
-@plugin(guard=True)
+@plugin(guard=True, acts=True)
 def hooks(ctx: Context, home: Home, config: Config) -> None:
     """Runs the hook files of Claude Code and Codex."""
     starting = ctx.keep("starting", WeakKeyDictionary[Agent, str])  # and why, for SessionStart

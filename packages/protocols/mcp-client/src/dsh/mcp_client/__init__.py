@@ -9,7 +9,7 @@ import attrs
 
 from dsh.agent import Agent, Input, Stop, agent_created, agent_pre_step
 from dsh.commands import Command, Invocation, commands_listed
-from dsh.core import Context, Home, Next, Registry, plugin
+from dsh.core import Context, Home, Next, Registry, bounded, plugin
 from dsh.llm import Json
 from dsh.mcp import McpServers
 
@@ -21,8 +21,8 @@ _FRESH_SECONDS = 1.0
 
 @attrs.frozen
 class Config:
-    wait: float = 3.0  # seconds from a server's start during which a request waits for it
-    max_tools: int = 40  # with more than these, schemas load on demand
+    wait: float = bounded(3.0, at_least=0)  # seconds that a request waits for a new server
+    max_tools: int = bounded(40, at_least=0)  # with more than these, schemas load on demand
 
 
 class _Servers:
@@ -59,7 +59,7 @@ class _Servers:
         return bool(self._given.view(agent.root.ctx)) or any(map(os.path.exists, files))
 
 
-@plugin
+@plugin(acts=True)
 def mcp(ctx: Context, home: Home, config: Config) -> McpServers:
     """Connects to MCP servers, for their tools, resources and prompts."""
     servers = _Servers(ctx, home, config)

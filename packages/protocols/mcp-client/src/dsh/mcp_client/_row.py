@@ -23,7 +23,7 @@ class Config:
     ask: bool = False
 
 
-@plugin
+@plugin(acts=True)
 def mcp_client(ctx: Context, servers: McpServers, config: Config) -> None:
     """Adds one MCP server."""
     definition = attrs.asdict(config) | {"cwd": config.cwd and str(config.cwd)}
