@@ -99,16 +99,23 @@ async def test_a_typed_function_gives_its_schema_and_takes_what_has_one_meaning(
     assert "Did you mean 'plan'" in (await harness.call("plann")).text
 
 
-async def test_a_raw_schema_is_checked_and_a_broken_one_costs_only_the_call(desk, harness):
+async def test_a_raw_schema_is_checked_and_a_broken_one_is_left_to_its_tool(desk, harness):
     async def echo(call):
         return call.arguments
 
-    for name, rule in ("raw", {"type": "integer", "minimum": 1}), ("bad", {"$ref": "#/gone"}):
+    rules = {
+        "raw": {"type": "integer", "minimum": 1},
+        "bad": {"$ref": "#/gone"},
+        "js": {"type": "string", "pattern": r"^\p{L}+$"},
+    }
+    for name, rule in rules.items():
         schema = ToolSchema(name, "", {"type": "object", "properties": {"n": rule}})
         harness.get(Tools).register_schema(harness.ctx, schema, echo)
     assert (await harness.call("raw", n="2")).text == '{"n":2}'
     assert "less than the minimum" in (await harness.call("raw", n=0)).text
-    assert (await harness.call("bad", n=1)).is_error
+    assert (await harness.call("raw", n=None)).text == "{}"
+    for name in ("bad", "js"):
+        assert (await harness.call(name, n="a")).text == '{"n":"a"}'
 
 
 async def test_a_title_that_raises_costs_only_the_title(desk, harness):

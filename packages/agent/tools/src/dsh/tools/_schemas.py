@@ -96,8 +96,15 @@ def check_against(schema: Json) -> Callable[[Json], Json]:
         given = {name: _unquoted(value, kinds.get(name)) for name, value in arguments.items()}
         # An empty registry, so that a `$ref` to a URL is never fetched.
         validator: Any = validator_for(schema)
-        for error in validator(schema, registry=referencing.Registry[Any]()).iter_errors(given):
-            raise ToolError(f"invalid arguments: {error.message[:500]} at {error.json_path}.")
+        errors: list[Any] = []
+        # A schema may be broken, or have JavaScript's regexes. Then its tool must judge the rest.
+        with suppress(Exception):
+            errors += validator(schema, registry=referencing.Registry[Any]()).iter_errors(given)
+        for error in errors:
+            name = error.path[0] if len(error.path) == 1 else None
+            if error.instance is not None or name in (None, *schema.get("required", ())):
+                raise ToolError(f"invalid arguments: {error.message[:500]} at {error.json_path}.")
+            given.pop(name or "", None)  # null for what may be left out
         return given
 
     return check
