@@ -27,9 +27,10 @@ class Subject:
     def __init__(self, harness, name, config):
         self.harness, self.name, self.config = harness, name, config
 
-    async def mount(self, flags={}, **config):  # noqa: B006
+    async def mount(self, flags={}, patch=(), **config):  # noqa: B006
         row = Row("provider", f"subagent-{self.name}", self.config | config)
-        await self.harness.start(*[row] if self.name not in ("spawn", "fork") else [], flags=flags)
+        rows = [] if self.name in ("spawn", "fork") else [row]
+        await self.harness.start(*rows, flags=flags, patch=patch)
         self.parent, self.subagents = self.harness.agent, self.harness.get(Subagents)
 
     async def start(self, prompt):
@@ -184,8 +185,8 @@ async def test_it_cannot_read_what_its_parent_cannot(provider, model, user):
 async def test_it_cannot_read_what_is_hidden_in_the_workspace(provider, model, user, permission):
     odd, plain = (user.write(it, "top-secret") for it in ("private [1]/a.txt", "keys.txt"))
     hidden = [str(odd.parent), str(plain)]
-    user.write_patch([{"id": "sandbox-policy", "config": {"hidden": hidden}}])
-    await provider.mount({"--permission": permission})
+    patch = [{"id": "sandbox-policy", "config": {"hidden": hidden}}]  # as by --patch
+    await provider.mount({"--permission": permission}, patch)
     commands = [f"cat '{odd}'", "grep -r top-sec ."]
     model.script = [lambda request, it=it: shell(request, it) for it in commands]
     if provider.name == "claude-code":

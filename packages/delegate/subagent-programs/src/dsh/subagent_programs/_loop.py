@@ -9,12 +9,15 @@ from collections.abc import AsyncGenerator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import msgspec
+
 from dsh.agent import DELEGATOR, Agent, begin_step, end_step
 from dsh.core import Context, DshError, Gate, describe
 from dsh.credentials import Credentials
 from dsh.history import AssistantSaid, UserSaid
 from dsh.jsonrpc import Closed, RpcError
 from dsh.llm import AssistantMessage
+from dsh.sandbox import OUTER_POLICY
 from dsh.session import Record
 from dsh.subagents import Provider, Subagents
 from dsh.subprocess import Command, Process, Subprocess
@@ -143,6 +146,8 @@ async def _started(program: Program) -> AsyncGenerator[_Running]:
     agent = program.agent
     processes, credentials = agent.ctx.require(Subprocess), agent.ctx.get(Credentials)
     env = {DELEGATOR: f"{agent.id}:{agent.session.header.delegation_depth - 1}"}
+    if policy := program.policy():
+        env[OUTER_POLICY] = msgspec.json.encode(policy).decode()
     if credentials and processes.world.local:
         env |= {name: key for name in program.credentials() if (key := credentials.get(name))}
     command = Command(program.argv(), env=env | program.config.env, stdin=True, sandboxed=False)

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cached_property
 
 import attrs
+import msgspec
 
 from dsh.agent import Agent, agent_created
 from dsh.core import Context, Home, plugin
-from dsh.sandbox import SECRET_STORES, Policies, Policy, names_any, within
+from dsh.sandbox import OUTER_POLICY, SECRET_STORES, Policies, Policy, names_any, within
 from dsh.workplace import Workplace
 
 _OPEN_IN_HOME = ("AGENTS.md", "plugins", "site", "skills")
@@ -45,6 +46,19 @@ class Config:
 
 def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
+
+
+def _narrowed(config: Config) -> Config:
+    """A subagent in a process of its own does not read the patches that its parent was given."""
+    if not (given := os.environ.get(OUTER_POLICY)):
+        return config
+    outer = msgspec.json.decode(given, type=Policy)
+    return Config(
+        config.network and outer.network,
+        tuple(it for it in config.writable if outer.lets_write(_real(it))),
+        (*config.hidden, *outer.hidden),
+        tuple(it for it in config.readable if not outer.hides(_real(it))),
+    )
 
 
 class _Session:
@@ -193,4 +207,4 @@ def sandbox_policy(ctx: Context, home: Home, config: Config) -> Policies:
         # The agent's effect, and an early one: it outlasts a reload, and the agent's processes.
         agent.ctx.defer(lambda: sessions.pop(agent.id).remove_temp(), "temporary folder")
 
-    return LocalPolicies(home, config, sessions)
+    return LocalPolicies(home, _narrowed(config), sessions)

@@ -21,6 +21,8 @@ from dsh.workplace import Permission, Workplace, World
 T = TypeVar("T")
 Escalation: TypeAlias = Permission | None
 
+# A variable with the Policy, as JSON, of the dsh that started this one. It can only narrow ours.
+OUTER_POLICY = "DSH_OUTER_POLICY"
 HOW_TO_ASK = (
     "The sandbox may have blocked this. Use $TMPDIR for scratch files. If more access is needed, "
     'repeat the call with sandbox_permissions="danger-full-access" and a justification.'
