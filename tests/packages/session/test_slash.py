@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from PIL import Image as Picture
 
 from dsh.commands import Commands
 from dsh.core import DshError
@@ -119,3 +120,27 @@ async def test_export_and_title(screen, workspace):
     assert (
         workspace / "my log.jsonl"
     ).read_bytes() == screen.agent.session.journal.path.read_bytes()
+
+
+async def test_a_fork_keeps_what_was_changed_since_the_flags(harness, model, user):
+    Picture.new("RGB", (2, 2)).save(picture := user.workspace / "a.png")
+    flags = {
+        "--goal": "win",
+        "--plan": True,
+        "--image": (picture,),
+        "--model": "deepseek/deepseek-flash",
+        "--preset": "code",
+        "--permission": "danger-full-access",
+    }
+    await harness.start(flags=flags)
+    screen, model.script = Screen(harness), ["a plan"]
+    await harness.run("go")
+    changes = ("goal clear", "plan off", "model deepseek/deepseek-v4-pro", "preset standard")
+    for line in (*changes, "permission read-only"):
+        await screen.type(f"/{line}")
+    await screen.type("/fork")
+    assert screen.agent is not harness.agent
+    assert screen.agent.session.types == harness.agent.session.types
+    await harness.new_agent()
+    assert harness.events("plan/mode")
+    assert not harness.events("goal/change", "inbox/queued")

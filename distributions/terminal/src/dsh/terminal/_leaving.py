@@ -11,7 +11,10 @@ from dsh.agent import Agent
 from dsh.core import Host, printable
 
 # The log holds what these chose, and the user may have changed it since.
-_LOGGED = ("--model", "--effort", "--permission", "--preset", "--plan", "--goal", "--goal-check")
+_LOGGED = (
+    *("--model", "--effort", "--permission", "--preset", "--plan"),
+    *("--goal", "--goal-check", "--image"),
+)
 _OWN = ("prompt", "--continue", "--resume", "--workspace")
 
 

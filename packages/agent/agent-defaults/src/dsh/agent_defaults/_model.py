@@ -43,10 +43,12 @@ def default_model(
         return replace(choice, effort=effort or choice.effort)
 
     @ctx.on(agent_created, priority=100)
-    async def apply_flags(agent: Agent) -> None:
+    async def apply_flags(agent: Agent, resumed: bool) -> None:
         if agent.parent and not agent.session.latest(ModelSelected):
             agent.session.append(ModelSelected(agent.parent.model))
-        elif not agent.parent and (config.use or config.use_effort):
+        elif (
+            (config.use or config.use_effort) and not agent.parent and (agent.first or not resumed)
+        ):
             agent.session.append(ModelSelected(select(agent, config.use, config.use_effort)))
 
     def known(agent: Agent) -> list[str]:

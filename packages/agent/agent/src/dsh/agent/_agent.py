@@ -37,6 +37,7 @@ class Agent:
         self.cwd = session.header.cwd
         self.phase: Phase = "idle"
         self.discarded = False  # it closed unused, so its log was deleted
+        self.first = False  # the session that the process began with, which its flags are about
         self.loop: Loop | None = None  # its own, in place of the mounted one
         self._gate = gate
         self._driver: asyncio.Task[None] | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from dsh.core import ConfigError, Context, Gate, Scope, Trust, service
 from dsh.history import Reason, TurnStart, close_turn
 from dsh.session import FORMAT, Header, Session, Sessions
-from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet
+from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet, narrower
 
 from ._agent import Agent
 from ._events import agent_created
@@ -47,6 +47,7 @@ class Agents:
         self._sessions = sessions
         self._gate = gate
         self._permission: Permission | None = permission
+        self._begun = ctx.keep("first session", list[str])
 
     async def create(
         self,
@@ -117,6 +118,8 @@ class Agents:
             session.id, Scope(session.id, around), first=lambda: agent.shut_down()
         )
         agent = self.live[session.id] = Agent(ctx, session, self._gate, parent)
+        agent.first = not self._begun
+        self._begun[:] = self._begun or [session.id]
         ctx.defer(lambda: self.live.pop(session.id), "registration")
         ctx.defer(lambda: self._close_log(agent, resumed), "log")
         if parent:
@@ -127,7 +130,10 @@ class Agents:
             ctx.require(Trust).expose(agent.cwd)
             self._recover(agent)
             logged = session.latest(PermissionSet)
-            chosen = permission or self._permission or (logged and logged.preset)
+            flagged = self._permission
+            if flagged and logged and not agent.first:  # such as a fork: it gains no rights
+                flagged = narrower(flagged, logged.preset)
+            chosen = permission or flagged or (logged and logged.preset)
             if (preset := PermissionSet(chosen or DEFAULT_PERMISSION)) != logged:
                 session.append(preset)
             await ctx.serial(agent_created, agent, resumed)

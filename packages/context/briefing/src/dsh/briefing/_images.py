@@ -51,7 +51,7 @@ def images(
 
     @ctx.on(agent_created)
     async def apply_flag(agent: Agent) -> None:
-        if config.attach and not agent.parent:
+        if config.attach and agent.first:
             if why := blindness(agent):
                 raise ConfigError(why)
             agent.inject([_load(attachments, path) for path in config.attach], source="user")

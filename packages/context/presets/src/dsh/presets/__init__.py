@@ -44,7 +44,7 @@ def presets(
             return modes.record(agent, modes.of(agent))
         # A fork, or a program's `setup`, may have logged one already.
         settled = resumed or agent.session.latest(PresetSelected)
-        if config.use or not settled:
+        if not settled or (config.use and (agent.first or not resumed)):
             return await modes.select(agent, config.use or config.default or _from_environment())
         try:
             await modes.select(agent, modes.of(agent))

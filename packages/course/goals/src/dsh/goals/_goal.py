@@ -53,9 +53,9 @@ def goal(
 
     @ctx.on(agent_created)
     async def apply_flags(agent: Agent) -> None:
-        if config.objective is not None and not agent.parent:
+        if config.objective is not None and agent.first:
             start(agent, config.objective, config.max_rounds, config.check, by_user=True)
-        elif config.check and not agent.parent:
+        elif config.check and agent.first:
             raise ConfigError('a check needs a goal. Add --goal "OBJECTIVE".')
 
     async def command(invocation: Invocation) -> str:

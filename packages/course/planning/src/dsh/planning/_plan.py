@@ -98,8 +98,8 @@ def plan_mode(
             agent.session.append(PlanMode(active))
 
     @ctx.on(agent_created)
-    async def apply_flag(agent: Agent) -> None:
-        if config.start and not agent.parent:
+    async def apply_flag(agent: Agent, resumed: bool) -> None:
+        if config.start and not agent.parent and (agent.first or not resumed):
             switch(agent, True)
 
     async def plan(invocation: Invocation) -> str:
