@@ -12,15 +12,15 @@ from dsh.llm import ModelInfo, Models, Price
 from dsh.wire import Catalog, Server, messages_endpoint
 
 
-def _claude(price: Price) -> ModelInfo:
+def _claude(price: Price | None) -> ModelInfo:
     return ModelInfo(1_000_000, 128_000, images=True, price=price)
 
 
 _KNOWN = {
-    "claude-sonnet-5-6": _claude(Price(2, 10, 0.1, 2.5)),
-    "claude-opus-5-6": _claude(Price(4, 20, 0.2, 5)),
+    "claude-sonnet-5-6": _claude(Price(2, 10, 0.2, 2.5)),
+    "claude-opus-5-6": _claude(None),
     "claude-sonnet-5-5": _claude(Price(2, 10, 0.2, 2.5)),
-    "claude-opus-5-5": _claude(Price(4, 20, 0.2, 5)),
+    "claude-opus-5-5": _claude(Price(4, 20, 0.4, 5)),
 }
 _OTHER_CLAUDE = ModelInfo(200_000, 32_000, images=True)
 
