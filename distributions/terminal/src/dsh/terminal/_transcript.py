@@ -153,7 +153,8 @@ class Transcript:
                 self.turn_began, self.todos = event.time / 1000, ()
             case UserSaid(message) if message.source == "user":
                 out.add(lambda width: said(message, width))
-            case Queued(message, wake=True) if message.source != "user":
+            case Queued(message, wake=True) if message.source not in ("user", "goal"):
+                # A goal's rounds come with a notice.
                 line = (f"↳ {message.source}", "magenta"), DOT, (first_line(message.text), "dim")
                 out.add(lambda width: [row(*line, width=width)], "woken")
             case AssistantSaid(message):
