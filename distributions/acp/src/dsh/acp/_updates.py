@@ -9,6 +9,7 @@ from dsh.history import AssistantSaid, ToolCalled, ToolReturned, UserSaid
 from dsh.llm import Call, Json, Text
 from dsh.session import Notice, Record, Session, Title
 from dsh.subagents import SubagentFinished, SubagentStarted
+from dsh.trajectory import fenced
 from dsh.workplace import DEFAULT_PERMISSION, PermissionSet
 
 PLAN = "plan"
@@ -32,8 +33,7 @@ def shown(text: str) -> list[Json]:
 
 def verbatim(text: str, syntax: str = "") -> list[Json]:
     """Editors render content as Markdown, and a tool's output must stay text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return shown(f"{fence}{syntax}\n{text.rstrip()}\n{fence}")
+    return shown(fenced(text, syntax))
 
 
 def progress(call_id: str, **fields: object) -> Json:
