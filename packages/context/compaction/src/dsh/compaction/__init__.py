@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from dsh.agent import Agent, Input, Stop, agent_pre_step, agent_request, agent_request_error
 from dsh.commands import Commands, Invocation
 from dsh.core import Context, DshError, Next, plugin
-from dsh.history import RequestHeader
+from dsh.history import RequestHeader, RequestSent
 from dsh.llm import ModelChoice, ModelError, Models
 
 from ._meter import measure, weigh
@@ -23,6 +23,10 @@ class Config:
     def __attrs_post_init__(self) -> None:
         if not 0 < self.keep * 2 < self.threshold < 1:
             raise ValueError("threshold must be below 1, and keep above 0 and below half of it")
+
+
+def _output_key(agent: Agent) -> str:
+    return f"most output in step {agent.progress.steps}"
 
 
 @plugin
@@ -65,6 +69,7 @@ def compaction(ctx: Context, models: Models, commands: Commands | None, config: 
         room = window - known - guessed * 5 // 4 - window // 50
         if not known and not agent.progress.usage.prompt_tokens:
             room -= min(window // 4, 8000)  # the prompt and the tools, which are not logged yet
+        room = min(room, agent.history.cache.get(_output_key(agent), room))
         if room < (choice.max_tokens or models.info(agent.ctx, choice).max_tokens):
             choice = replace(choice, max_tokens=max(room, _LEAST_OUTPUT))
         return await next(choice)
@@ -81,6 +86,12 @@ def compaction(ctx: Context, models: Models, commands: Commands | None, config: 
             if sum(measure(agent)) < error.window * config.threshold:
                 return True
         if await compact(agent, "overflow"):
+            return True
+        # The meter may be a little low, and then it is only the room for the reply that overflows.
+        sent, cache = agent.session.latest(RequestSent), agent.history.cache
+        asked = (sent and sent.max_tokens) or models.info(agent.ctx, choice).max_tokens
+        if asked > _LEAST_OUTPUT and _output_key(agent) not in cache:
+            cache[_output_key(agent)] = asked // 4
             return True
         raise DshError(
             f"{error} Compaction cannot free more. Put long input in a file and name that, or "

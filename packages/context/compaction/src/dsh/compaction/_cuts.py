@@ -12,7 +12,8 @@ from dsh.system_prompt import FACT
 from ._meter import BYTES_PER_TOKEN, weigh
 
 SUMMARY = "compaction"  # the source of the message that holds a summary
-_KEPT = ("user", "skill")  # a skill that the user named is an instruction of theirs
+# A skill that the user named is an instruction of theirs, and a subagent's user is its parent.
+_KEPT = ("user", "skill", "parent")
 _LONG, _HEAD, _TAIL = 8192, 4096, 1024  # characters of a result
 
 

@@ -7,6 +7,7 @@ import msgspec
 from dsh.agent import Agent
 from dsh.history import AssistantSaid, CompactionEnded, HistoryEdited, RequestHeader
 from dsh.llm import AssistantMessage, Call, Image, Message
+from dsh.tools import Tools
 
 BYTES_PER_TOKEN = 3  # fewer than is usual, so that an estimate errs on the high side
 _IMAGE_TOKENS = 1600
@@ -42,6 +43,19 @@ def estimate(agent: Agent) -> int:
 
 def measure(agent: Agent) -> tuple[int, int]:
     """The tokens of the next request: those that are known, and an estimate of the rest."""
+    known, guessed = _as_last_asked(agent)
+    header = agent.session.latest(RequestHeader)
+    if header and (tools := agent.ctx.get(Tools)):
+        unanswered = agent.session.follows(RequestHeader, AssistantSaid)
+        if unanswered or header.choice.model != agent.model.model:
+            known, guessed = 0, max(known + guessed, estimate(agent))  # it was for another request
+        if (offered := tools.schemas(agent.ctx)) != header.tools:  # as in another work mode
+            added = [it for it in offered if it not in header.tools]
+            guessed += len(msgspec.json.encode(added)) // BYTES_PER_TOKEN
+    return known, guessed
+
+
+def _as_last_asked(agent: Agent) -> tuple[int, int]:
     session, messages = agent.session, agent.history.messages
     last = next((kind for kind in reversed(session.types) if kind in _LANDMARKS), None)
     if last == CompactionEnded.TYPE and (ended := session.latest(CompactionEnded)):

@@ -7,7 +7,8 @@ import attrs
 from dsh.agent import Agent, Agents, Input, Stop, agent_closing, agent_created, agent_pre_step
 from dsh.commands import Commands, Invocation
 from dsh.core import Context, DshError, Next, flag, plugin
-from dsh.session import Record, session_event
+from dsh.history import DecidedOutside
+from dsh.session import session_event
 
 from ._budgets import Budgets
 from ._limits import Account, Limits, parse_seconds
@@ -15,13 +16,6 @@ from ._limits import Account, Limits, parse_seconds
 __all__ = ["Account", "Budgets", "Limits", "budget", "parse_seconds"]
 
 _USAGE = "[steps N] [tokens N] [cost X] [time 30m] | off"
-
-
-class BudgetSpent(Record, frozen=True):
-    """Limits are not in the log, so this tells a replay that the stop came from outside."""
-
-    TYPE = "budget/spent"
-    reason: str
 
 
 @attrs.frozen
@@ -57,7 +51,7 @@ def budget(ctx: Context, agents: Agents, commands: Commands | None, config: Conf
     @ctx.on(agent_pre_step, priority=1000)
     async def admit(next: Next[Input, Input | Stop], messages: Input, agent: Agent) -> Input | Stop:
         if why := budgets.refusal(agent):
-            agent.session.append(BudgetSpent(why))
+            agent.session.append(DecidedOutside("budget"))
             return Stop(why)
         for account in budgets.over(agent):  # at once, or parallel subagents would overdraw
             account.steps += 1

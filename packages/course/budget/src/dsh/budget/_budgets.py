@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dsh.agent import Agent, Agents
 from dsh.core import ConfigError, Context, service
-from dsh.history import AssistantSaid, Reason, RequestSent, SideUsage
+from dsh.history import AssistantSaid, DecidedOutside, Reason, RequestSent, SideUsage
 from dsh.llm import Models, Usage
 from dsh.session import Event, Record, Session
 
@@ -72,6 +72,8 @@ class Budgets:
             for agent in list(self._agents.live.values()):
                 if account in self.over(agent):
                     agent.cancel(Reason("blocked", account.exhausted or ""))
+                    if agent.progress.in_turn:
+                        agent.session.append(DecidedOutside("budget"))
 
         if self._accounts[agent_id].limits.max_time:
             self._clocks[agent_id] = self._ctx.spawn(run_out(self._accounts[agent_id]))

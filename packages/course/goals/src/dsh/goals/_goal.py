@@ -87,7 +87,8 @@ def _status(agent: Agent) -> str:
 def _obey(agent: Agent, text: str, max_rounds: int) -> None:
     word, _, rest = text.partition(" ")
     goal = goal_of(agent.session)
-    if text in ("pause", "resume", "clear", "check", "rounds") and goal is None:
+    sets_rounds = word == "rounds" and rest.strip().isdecimal()
+    if goal is None and (sets_rounds or text in ("pause", "resume", "clear", "check", "rounds")):
         raise DshError("there is no goal. Set one with /goal OBJECTIVE.")
     if goal and text == "clear":
         agent.session.append(GoalChanged(None))
@@ -121,7 +122,9 @@ def _offer_tools(ctx: Context, tools: Tools, config: Config) -> None:
         call: ToolCall, objective: str, max_goal_rounds: int | None = None
     ) -> str:
         """For long work: you are sent back until the goal is complete."""
-        if (goal := own_goal(call)) and goal.status in ("active", "paused"):
+        goal = own_goal(call)
+        # Else the model could block the user's goal, and put one without its check in its place.
+        if goal and goal.status != "complete" and (goal.by_user or goal.status != "blocked"):
             raise ToolError(f"there is a goal already. {describe(goal)}")
         return describe(start(call.agent, objective, rounds(max_goal_rounds), "", by_user=False))
 

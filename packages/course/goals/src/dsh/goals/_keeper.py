@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dsh.agent import Agent, Agents, Stop
 from dsh.core import ConfigError, DshError
 from dsh.course import Goal, GoalChanged, goal_of, is_planning
-from dsh.history import TurnStart
+from dsh.history import DecidedOutside, TurnStart
 from dsh.llm import Text, ToolMessage, UserMessage
 from dsh.tools import Tools
 
@@ -59,7 +59,11 @@ async def on_stopping(agent: Agent, check_seconds: float) -> UserMessage | Stop 
         return None
     if goal.status == "blocked" and agent.session.follows(GoalChanged, TurnStart):
         return Stop(f"the goal is blocked: {goal.reason}")
-    if goal.status != "active" or is_planning(agent.session) or _will_be_woken(agent):
+    if goal.status != "active" or is_planning(agent.session):
+        return None
+    if (waits := _will_be_woken(agent)) or goal.check:
+        agent.session.append(DecidedOutside("waiting" if waits else "goal check"))
+    if waits:
         return None
     if not goal.check and not can_mark(agent):
         return _block(agent, goal, _ENDLESS)

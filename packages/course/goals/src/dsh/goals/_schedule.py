@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dsh.agent import Agent, Agents, agent_created, agent_unfinished
 from dsh.budget import Budgets
-from dsh.core import Context, DshError, plugin
+from dsh.core import Context, DshError, Host, plugin
 from dsh.history import HistoryEdited
 from dsh.system_prompt import SystemPrompt
 from dsh.tools import ToolCall, ToolError, Tools
@@ -74,7 +74,7 @@ async def _keep_time(agent: Agent) -> None:
 
 
 @plugin
-def schedule(ctx: Context, agents: Agents, tools: Tools, prompt: SystemPrompt) -> None:
+def schedule(ctx: Context, host: Host, agents: Agents, tools: Tools, prompt: SystemPrompt) -> None:
     """The tools `schedule_create`, `schedule_list` and `schedule_delete`."""
     running: set[str] = set()
 
@@ -85,7 +85,7 @@ def schedule(ctx: Context, agents: Agents, tools: Tools, prompt: SystemPrompt) -
             finally:
                 running.discard(agent.id)
 
-        if _schedules(agent) and agent.id not in running:
+        if _schedules(agent) and agent.id not in running and not host.inert:
             running.add(agent.id)
             ctx.within(agent.ctx).spawn(run())
 

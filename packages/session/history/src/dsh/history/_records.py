@@ -146,6 +146,16 @@ class Rewound(Record, frozen=True):
     dropped: tuple[int, ...] = ()  # all the turns that are out of the conversation from here on
 
 
+class DecidedOutside(Record, frozen=True):
+    """Whether the turn ends here turns on what the log does not hold, such as a clock or a command.
+
+    A replay then takes that from the log.
+    """
+
+    TYPE = "turn/outside"
+    cause: str
+
+
 class ModelSelected(Record, frozen=True):
     TYPE = "model/selection"
     choice: ModelChoice

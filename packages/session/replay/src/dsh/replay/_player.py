@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
-from dsh.agent import Agent, Agents, Input, Stop, agent_pre_step, agent_request
+from dsh.agent import Agent, Agents, Input, Stop, agent_pre_step, agent_request, agent_turn_stopping
 from dsh.approval import DENY, ONCE, UNAVAILABLE, ApprovalRequest, Decision, approval_request
 from dsh.core import ConfigError, Context, Host, Next, nearest
 from dsh.history import HistoryEdited, OutsideTools, Splice
@@ -43,6 +43,7 @@ class Player:
         self._stand_ins: dict[str, Callable[[], None]] = {}  # how to withdraw each
         ctx.on(agent_pre_step, priority=_OUTERMOST)(self._begin_step)
         ctx.on(agent_request, priority=-_OUTERMOST)(self._edit_history)
+        ctx.on(agent_turn_stopping, priority=_OUTERMOST)(self._stop)
         ctx.on(llm_stream, priority=-_OUTERMOST)(self._reply)
         ctx.on(approval_request, priority=_OUTERMOST)(self._decide)
         ctx.on(tools_execute, priority=_OUTERMOST)(self._execute)
@@ -120,6 +121,9 @@ class Player:
             self._check(results(self._step, self._now.steps[-1]))
             for setting in self._recording.settings(self._step):
                 agent.session.append(setting)
+            if self._waiting and self._recording.decided_outside(self._step):
+                for record in self._recording.state_after(self._step):
+                    agent.session.append(record)
         admitted = await next(self._without_doubles(messages))
         if isinstance(admitted, Stop):
             return admitted
@@ -131,6 +135,10 @@ class Player:
         if outside := self._recording.outside_tools(self._step):
             self._stand_in(outside)
         return admitted
+
+    async def _stop(self) -> Stop | None:
+        """Had the turn gone on, the recorded input would be waiting, and nobody would be asked."""
+        return Stop("", "completed") if self._recording.decided_outside(self._step) else None
 
     def _stand_in(self, outside: OutsideTools) -> None:
         """Offers the tools of plugins that do not run here, if their rows are still there."""
@@ -176,6 +184,11 @@ class Player:
         if self._difference or step.reply is None:
             self._agent.cancel()
             return await asyncio.Future[Reply]()
+        session = self._agent.session
+        made_again = set(session.types[session.position(now.steps[-1].seq) :])
+        for record in self._recording.state_before_reply(step):
+            if record.TYPE not in made_again:
+                session.append(record)
         if self._waiting:
             self._send_input()
         return Reply(step.reply, step.usage, step.finish or "stop")

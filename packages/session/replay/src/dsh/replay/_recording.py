@@ -10,6 +10,7 @@ import msgspec
 from dsh.agent import Dropped, Queued
 from dsh.approval import ApprovalAsked, ApprovalDecided
 from dsh.history import (
+    DecidedOutside,
     Entry,
     History,
     HistoryEdited,
@@ -27,7 +28,7 @@ from dsh.workplace import PermissionSet
 # some plugin.
 _NOT_STATE = (
     *("turn/", "step/", "user/", "assistant/", "request/", "tool/", "inbox/", "history/"),
-    *("approval/asked", "approval/decided", "notice", "compaction/", "sandbox/", "budget/"),
+    *("approval/asked", "approval/decided", "notice", "compaction/", "sandbox/"),
     *("job/", "subagent/", "session/", "workspace/", "original/"),
 )
 
@@ -49,6 +50,8 @@ class Recording:
         """What it took from the inbox, as it was sent, but for plugins' objections to stopping."""
         before = self.trajectory.steps[step.number - 2] if step.number > 1 else None
         stopped = before and before.turn == step.turn and not before.calls and before.end_seq
+        if before and self.decided_outside(before):
+            stopped = None
         opened = self.session.position(step.seq) + 1 + len(step.inputs)
         replaced = self.session.read(Dropped, start=opened, stop=min(opened + 1, len(self.session)))
         ids = [*(it.id for it in step.inputs), *(it for event in replaced for it in event.data.ids)]
@@ -65,8 +68,12 @@ class Recording:
         """And not by the user, a budget, a crash or the provider."""
         if turn.reason is None or turn.reason.kind not in ("completed", "blocked", "max-tokens"):
             return False
-        start, stop = self.span(self.trajectory.step(turn.steps[-1]))
-        return "budget/spent" not in takewhile("turn/end".__ne__, self.session.types[start:stop])
+        return not self.decided_outside(self.trajectory.step(turn.steps[-1]))
+
+    def decided_outside(self, step: Step) -> bool:
+        """Whether the turn's end or going on after it turned on what a replay does not have."""
+        start, stop = self.span(step)
+        return DecidedOutside.TYPE in takewhile("turn/end".__ne__, self.session.types[start:stop])
 
     def state(self, start: int, stop: int) -> Iterator[Record]:
         """The records of plugins between two positions."""
@@ -93,6 +100,16 @@ class Recording:
         start, stop = self.span(step)
         events = self.session.read(ModelSelected, PermissionSet, start=start, stop=stop)
         return [event.data for event in events]
+
+    def state_before_reply(self, step: Step) -> Iterator[Record]:
+        """What was logged while the model wrote, as by `/plan`."""
+        start, stop = self.span(step)
+        types = self.session.types[start:stop]
+        return self.state(start, start + types.index("assistant/message"))
+
+    def state_after(self, step: Step) -> Iterator[Record]:
+        """From its end to the next step."""
+        return self.state(self.session.position(step.end_seq or step.seq), self.span(step)[1])
 
     def outside_tools(self, step: Step) -> OutsideTools | None:
         """If they changed with this step."""

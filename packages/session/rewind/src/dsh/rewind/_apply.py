@@ -37,7 +37,8 @@ async def _apply(
     if plan.files.saved:
         session.append(SnapshotTaken(agent.progress.turn, agent.cwd, plan.files.saved))
     if conversation:
-        for record in (edit_back(session, plan.seq), *course_back(session, plan.seq)):
+        # The edit comes last: after one, the model is told the todo list again.
+        for record in (*course_back(session, plan.seq), edit_back(session, plan.seq)):
             session.append(record)
     await session.sync()
     applied = await _put_back(snapshots, agent, plan.files, overwrite)

@@ -143,7 +143,7 @@ def _header(line: bytes) -> OriginalHeader:
         data = json.loads(line)
         if data["type"] == "session" and data["version"] not in _FORMATS:
             raise DshError(
-                f"it has log format {data['version']}. dsh imports the original's formats 0 and 4."
+                f"it has log format {data['version']!r}. dsh imports the original's 0 and 4."
             )
         return msgspec.convert(data, OriginalHeader)
     except UNREADABLE:
