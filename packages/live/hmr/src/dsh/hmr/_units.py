@@ -93,9 +93,14 @@ class Units:
 
     def _importers(self, unit: str) -> Iterator[str]:
         word = unit.rpartition(".")[2].encode()
+        # Parsing is slow, and a short name is in every file. So rule out what cannot import it:
+        # files of other folders, if it is named by path; and dsh's own, if it is not one of them.
+        own, root = unit.startswith("dsh."), self.roots[unit]
+        folder = str(root.parent) if unit == local_name(root) else ""
         for file, content in self._pinned.items():
-            other = self.of_file(file) if word in content else None
-            if not other or other == unit:
+            near = word in content and str(file).startswith(folder)
+            other = self.of_file(file) if near else None
+            if not other or other == unit or (other.startswith("dsh.") and not own):
                 continue
             if unit in _imported_units(content, _package(other, self.roots, file)):
                 yield other
