@@ -34,6 +34,15 @@ async def test_no_command_wedges_the_shell(bash, command):
     assert "kept" in await bash("echo $x")
 
 
+async def test_a_new_shell_never_runs_a_command_in_another_folder(bash, workspace):
+    await bash("mkdir build; cd build")
+    for _ in range(2):
+        assert f"starts in {workspace}/build," in await bash("exit")
+    await bash('rmdir "$PWD"; exit')
+    assert "was not run" in await bash("touch stray")
+    assert await bash("pwd; ls") == str(workspace)
+
+
 async def test_a_timeout_interrupts_the_command_and_keeps_the_shell(bash):
     await bash("x=kept")
     for loop in ("sleep 300", "while :; do :; done", "while :; do sleep 1; done"):

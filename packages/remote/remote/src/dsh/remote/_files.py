@@ -16,7 +16,8 @@ class RemoteFileSystem(FileSystem):
     def __init__(self, remote: Remote) -> None:
         self.world = remote.world
         self._remote = remote
-        self._stores = [f"{remote.home.rstrip('/')}/{it}".casefold() for it in SECRET_STORES]
+        home = remote.home.rstrip("/")
+        self._stores = [f"{home}/{it}".casefold() for it in (*SECRET_STORES, ".npmrc")]
 
     @property
     def workspace(self) -> str:

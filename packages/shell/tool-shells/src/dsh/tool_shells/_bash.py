@@ -41,7 +41,12 @@ class Bash:
 
     async def run(self, command: str, folder: str | None) -> "Turn":
         mark = os.urandom(12).hex()
-        move = f"builtin cd {_quoted(folder)}; " if folder and folder != self.folder else ""
+        move = ""
+        if folder and folder != self.folder:
+            # In any other folder the command could do harm.
+            gone = _quoted(f"The command was not run, as {folder} is gone. Check where you are.")
+            move = f"{{ builtin cd {_quoted(folder)} || ! builtin echo {gone} >&97; }} && "
+            self.folder = folder
         lines = (
             f"{move}builtin eval -- {_quoted(command)} </dev/null >&97 2>&97\n"
             f"builtin printf '{mark}%d %s\\0' $? \"$PWD\" >&97\n"

@@ -13,7 +13,11 @@ from dsh.workplace import Permission
 from ._bash import START, Bash, Turn
 
 _TIMEOUT_MS = 300_000
-_ENDED = "\n[The shell has ended. The next command gets a new one, without your variables.]"
+
+
+def _ended(folder: str | None) -> str:
+    where = folder or "the workspace"
+    return f"\n[The shell has ended. The next starts in {where}, without your variables.]"
 
 
 class _Shells:
@@ -74,7 +78,9 @@ def tool_bash_persistent(
         try:
             result = await attend(call, runner, begin, timeoutMs or _TIMEOUT_MS, encoding)
         except BrokenPipeError:
-            raise SpawnError(f"the command was not run.{_ENDED}") from None
+            raise SpawnError(f"the command was not run.{_ended(folder)}") from None
         if shells.last and shells.last.ended:
-            return msgspec.structs.replace(result, content=(Text(result.text + _ENDED),))
+            return msgspec.structs.replace(
+                result, content=(Text(result.text + _ended(shells.last.folder)),)
+            )
         return result
