@@ -9,6 +9,7 @@ import pytest
 from dsh.approval import ONCE, Decision, approval_request
 from dsh.jobs import Jobs
 from dsh.remote import _link
+from dsh.remote._processes import RemoteProcess
 from dsh.subprocess import Command, SpawnError, Subprocess
 from dsh.testing import call, eventually, wait_until
 from dsh.workplace import working_in
@@ -97,6 +98,20 @@ async def test_a_cut_during_a_write_leaves_the_old_file(far, harness, text):
     assert "was lost" in result.text
     assert "1: old" in await text("read", file_path="a")
     assert os.listdir(far.root) == ["a"]
+
+
+async def test_a_command_whose_receipt_was_lost_may_have_run(far, harness, monkeypatch):
+    await harness.start(patch=[*far.patch, *ON], flags=FULL)
+    write = RemoteProcess.write
+
+    async def unconfirmed(process, data):
+        await write(process, data)
+        far.relay.cut()
+        await process.stdout.read()
+        await write(process, b"")
+
+    monkeypatch.setattr(RemoteProcess, "write", unconfirmed)
+    assert "part of their effect" in (await harness.call("bash", command="true")).text
 
 
 @pytest.mark.parametrize("more", [[], ON])

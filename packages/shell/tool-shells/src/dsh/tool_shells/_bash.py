@@ -54,8 +54,10 @@ class Bash:
         turn = Turn(self, mark.encode())
         try:
             await self.process.write(lines.encode())
-        except BaseException:  # half a command must not be taken for a whole one
+        except BaseException as error:  # half a command must not be taken for a whole one
             await self.close()
+            if isinstance(error, BrokenPipeError):
+                await self.process.wait()  # raises if the world is lost: the command may have run
             raise
         return turn
 
