@@ -11,7 +11,7 @@ from ._model import Model
 from ._request import Json
 
 Patch = str | Sequence[Json]
-_INHERITED = ("PATH", "LD_LIBRARY_PATH", "SYSTEMROOT")
+_INHERITED = ("PATH", "LD_LIBRARY_PATH")
 
 
 class User:
