@@ -127,7 +127,7 @@ LAUGHS = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [{f'*a{n},' * 9}]\n" for n in ran
     ("text", "words"),
     [
         ("- café".encode("latin-1"), "not UTF-8"),
-        (b"#" * 2**21, "larger than"),
+        (b"#" * 2**21, "over 1 MiB"),
         (b"[" * 5000, "nests deeper"),
         (LAUGHS.encode(), "expands to more"),
         (b"&a [*a]", "expands to more"),

@@ -26,6 +26,7 @@ def test_a_session_comes_through_every_fault(campaign):
     assert done.returncode == 0, done.stdout + done.stderr
     for proof in ("20 runs with a fault", "compaction/end", "plugin/reload", "tool/result"):
         assert proof in done.stdout
+    assert " 0  calls that reached the MCP server" not in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -39,19 +39,22 @@ def put(user, name, content):
 
 KEYLESS = ("credentials", "dotenv")
 FILES = {
-    "large patch": ("~/patch.yml", HUGE, TASK, 2, "larger than 1024 KiB"),
+    "large patch": ("~/patch.yml", HUGE, TASK, 2, "over 1 MiB"),
     "deep patch": ("~/patch.yml", ABYSS, TASK, 2, "deeper than 64"),
     "patch of aliases": ("~/patch.yml", BOMB, TASK, 2, "200,000 values"),
-    "profile": ("~/profiles/headless.yml", HUGE, TASK, 2, "larger than 1024 KiB"),
-    "credentials": ("~/credentials.yml", HUGE, TASK, 2, "larger than 1024 KiB"),
-    "dotenv": (".env", HUGE, TASK, 2, "larger than 1024 KiB"),
+    "profile": ("~/profiles/headless.yml", HUGE, TASK, 2, "over 1 MiB"),
+    "credentials": ("~/credentials.yml", HUGE, TASK, 2, "over 1 MiB"),
+    "dotenv": (".env", HUGE, TASK, 2, "over 1 MiB"),
     "instructions": ("AGENTS.md", HUGE, TASK, 0, "over 4 MiB"),
     "large skill": ("~/skills/a.md", HUGE, TASK, 0, "over 256 KiB"),
     "deep skill": ("~/skills/a.md", f"---\na: {ABYSS}\n---\n", TASK, 0, "deeper than 64"),
+    "large settings": ("~/mcp.json", HUGE, TASK, 0, "over 1 MiB"),
+    "deep settings": ("~/mcp.json", f'{{"a":{DEEP}}}', TASK, 0, "deeper than 128"),
+    "hooks": ("~/hooks.json", HUGE, TASK, None, "over 1 MiB"),
     "image": ("a.png", HUGE, (*TASK, "--image", "a.png"), None, "over 20 MiB"),
     "large batch line": ("a.jsonl", HUGE, BATCH, 2, "over 16 MiB"),
     "deep batch line": ("a.jsonl", DEEP, BATCH, 2, "deeper than 128"),
-    "replayed log": ("a.jsonl", HUGE, ("session", "replay", "a.jsonl"), 2, "larger than"),
+    "replayed log": ("a.jsonl", HUGE, ("session", "replay", "a.jsonl"), 2, "over 512 MiB"),
 }
 
 

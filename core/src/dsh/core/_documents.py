@@ -83,7 +83,7 @@ def read_yaml(path: Path) -> tuple[Any, Origin]:
 def parse_yaml(text: bytes, path: Path) -> tuple[Any, Origin]:
     """Messages never quote the text, which may hold secrets."""
     if len(text) > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES // 1024} KiB. Split it.")
+        raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it.")
     try:
         _check_size(text, path)
         return _yaml().load(text), Origin(path, text)

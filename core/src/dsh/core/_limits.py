@@ -14,7 +14,7 @@ def read_small(path: Path, limit: int = MAX_BYTES) -> bytes:
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise ConfigError(f"{path} is larger than {limit >> 10} KiB. Shorten or split it.")
+        raise ConfigError(f"{path} is over {limit >> 20} MiB. Shorten or split it.")
     return data
 
 

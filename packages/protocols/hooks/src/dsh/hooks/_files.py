@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NamedTuple, cast
 
 import msgspec
 
-from dsh.core import DshError, nearest, read_json
+from dsh.core import DshError, check_nesting, nearest, read_json, read_small
 from dsh.llm import Json
 
 Dialect = Literal["claude-code", "codex"]
@@ -107,7 +107,8 @@ def section_of(path: Path) -> Json:
         document = read_json(path)
     else:
         try:
-            document = tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+            document = tomllib.loads(read_small(path).decode("utf-8-sig") if path.is_file() else "")
+            check_nesting(document)
         except (OSError, ValueError, RecursionError) as error:
             raise DshError(f"cannot read {path}: {error}.") from None
     if "hooks" not in document and path.name == "hooks.json" and document.keys() - {"description"}:

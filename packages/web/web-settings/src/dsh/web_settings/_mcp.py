@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, cast
 
-from dsh.core import Context, DshError, Home, write_whole
+from dsh.core import Context, DshError, Home, check_nesting, read_small, write_whole
 from dsh.web import Form, Markup, Reply, Visit, Web, conceal, reveal
 
 from ._files import templates
@@ -30,14 +30,15 @@ def _object(value: object, what: str) -> Json:
 
 def _parse(text: bytes | str, what: str) -> Json:
     try:
-        return _object(json.loads(text if text.strip() else "{}"), what)
+        check_nesting(value := json.loads(text if text.strip() else "{}"))
+        return _object(value, what)
     except (ValueError, RecursionError) as error:
         raise DshError(f"{what} is not valid JSON: {error}.") from None
 
 
 def _read(path: Path) -> tuple[Json, Json]:
     """The document, and the servers in it."""
-    document = _parse(path.read_bytes() if path.exists() else b"", str(path))
+    document = _parse(read_small(path) if path.exists() else b"", str(path))
     servers = _servers_in(document, str(path))
     return document, document.setdefault(_SERVERS, {}) if servers is None else servers
 
