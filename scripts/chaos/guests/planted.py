@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dsh.core import Context, Next, plugin
-from dsh.session_jsonl import FileJournal
+from dsh.session import FileJournal
 from dsh.tools import ToolCall, ToolResult, tools_execute
 
 CHECK = os.environ.get("CHAOS_PLANT")

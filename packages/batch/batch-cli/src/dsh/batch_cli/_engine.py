@@ -21,8 +21,7 @@ class Engine:
         ]
         if name == "temporal" and name not in known:
             raise ConfigError(
-                "the Temporal engine is not installed. Get it with: dsh plugin add dsh-temporal\n"
-                "If you installed dsh from wheels, give the path of that wheel in dist/extras."
+                "the Temporal engine is not installed. Get it with: dsh plugin add dsh-temporal"
             )
         if name not in known:
             raise ConfigError(

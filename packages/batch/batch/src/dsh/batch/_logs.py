@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dsh.core import ConfigError
-from dsh.session import Header, Journal, Stored
-from dsh.session_jsonl import FileJournal
+from dsh.session import FileJournal, Header, Journal, Stored
 
 LOG = "log.jsonl"
 

@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from dsh.core import DshError, Home
 
 Distribution = Any  # importlib_metadata's, whose types are incomplete
+OPTIONAL = ("dsh-claude-code", "dsh-codex", "dsh-e2b", "dsh-harbor", "dsh-ssh", "dsh-temporal")
 
 
 def distributions_in(folders: Iterable[Path | str]) -> dict[str, Distribution]:
@@ -47,9 +48,9 @@ def origin(distribution: Distribution) -> dict[str, Any]:
 def own_sources(host: dict[str, Distribution]) -> dict[str, str]:
     """For each distribution of dsh, installed or not, where dsh itself came from."""
     if "dsh" not in host:
-        return {}
+        return _wheels_beside(host["dsh-core"])
     came_from = origin(host["dsh"])
-    sources: dict[str, str] = {}
+    sources = _wheels_beside(host["dsh-core"])
     for it in map(Requirement, host["dsh"].requires or ()):
         member = re.search(r"/(core|distributions/[^/]+|packages/[^/]+/[^/]+)$", it.url or "")
         if not it.url or not member:
@@ -59,6 +60,18 @@ def own_sources(host: dict[str, Distribution]) -> dict[str, str]:
         else:
             url = it.url
         sources[canonicalize_name(it.name)] = f"{it.name} @ {url}"
+    return sources
+
+
+def _wheels_beside(core: Distribution) -> dict[str, str]:
+    """An install from wheels has no root project. Its optional members lie in `extras/`."""
+    extras = (local_path(origin(core).get("url", "")) or Path("dist/core")).with_name("extras")
+    sources: dict[str, str] = {}
+    for name in OPTIONAL:
+        stem = name.replace("-", "_")
+        # A wheel that is gone is still named by path, so that uv fails and asks no index.
+        wheel = max(extras.glob(f"{stem}-*.whl"), default=extras / f"{stem}-0-py3-none-any.whl")
+        sources[name] = f"{name} @ {wheel.absolute().as_uri()}"
     return sources
 
 

@@ -9,11 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from dsh.core import ConfigError, Home, plugin
-from dsh.session import Header, Journal, SessionStore, Stored
-
-from ._journal import FileJournal
-
-__all__ = ["FileJournal", "JsonlStore", "session_jsonl"]
+from dsh.session import FileJournal, Header, Journal, SessionStore, Stored
 
 
 def _folder_name(cwd: str) -> str:

@@ -2,6 +2,7 @@
 
 from dsh.core import Context, Live, plugin
 
+from ._file_journal import FileJournal
 from ._records import FORMAT, Event, Header, Notice, Record, Title, encode_line
 from ._session import Projection, Session, read_header
 from ._sessions import Sessions, session_deleted, session_event
@@ -10,6 +11,7 @@ from ._store import Journal, SessionStore, Stored
 __all__ = [
     "FORMAT",
     "Event",
+    "FileJournal",
     "Header",
     "Journal",
     "Notice",
