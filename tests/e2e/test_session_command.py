@@ -1,4 +1,6 @@
 import json
+import select
+import socket
 import sqlite3
 
 import pytest
@@ -133,3 +135,21 @@ def test_a_session_in_use_can_be_read_and_forked_but_not_changed(cli, model, use
     assert len(data(cli, "show", copy)["steps"]) == 1
     hold.release()
     assert running.wait()[:2] == (0, "late\n")
+
+
+def test_checks_of_a_remote_profile_connect_to_nothing(cli, model, user):
+    model.script = ["done"]
+    cli.headless("go")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        config = {"host": "127.0.0.1", "port": server.getsockname()[1]}
+        user.write_patch(
+            [
+                {"id": "fs-local", "name": "fs-remote"},
+                {"id": "subprocess-local", "name": "subprocess-remote"},
+                {"insert": [{"id": "ssh", "config": config}]},
+            ]
+        )
+        assert cli.run("session", "verify").code == 0
+        replayed = cli.run("session", "replay")
+        assert (replayed.code, "needs another machine" in replayed.stderr) == (2, True)
+        assert select.select([server], [], [], 0)[0] == []
