@@ -60,6 +60,8 @@ with open(sys.argv[1], "a") as pids:
 print("A banner, which is no message.", flush=True)
 for message in map(json.loads, sys.stdin):
     if message.get("method") == "server/discover":
+        if "STRICT" in os.environ:
+            sys.exit("expected initialize")
         send(id=message["id"], error={"code": -32601, "message": "Method not found"})
     elif "id" in message and (result := answer(message["method"], message.get("params") or {})):
         send(id=message["id"], result=result)

@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import socket
 import sys
 from pathlib import Path
 
@@ -285,3 +286,24 @@ async def test_a_replay_starts_no_server(harness, model, servers, user):
     await turn(harness, model, call("mcp__load", query="echo"), call("mcp__small__echo", text="hi"))
     await harness.replay(user.logs[0])
     assert len(servers.started) == 2
+
+
+async def test_an_old_server_that_quits_on_a_probe_is_used(harness, model, servers):
+    servers.write(old=servers.small(env={"STRICT": 1}))
+    assert "mcp__old__echo" in await turn(harness, model)
+    assert not notices(harness)
+
+
+def test_silent_servers_hold_up_neither_the_task_nor_the_exit(cli, model, servers, user):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        url = f"http://127.0.0.1:{mute.getsockname()[1]}/mcp"
+        stubborn = f"trap '' TERM; echo $$ >> {servers.pids}; exec sleep 600"
+        odd = {"url": url, "headers": {"Authorization": "Bearer\xa0hush"}}
+        servers.write(web={"url": url}, pipe={"command": "sh", "args": ["-c", stubborn]}, odd=odd)
+        user.write_patch([{"id": "mcp", "config": {"wait": 0.2}}])
+        model.script = ["Done."]
+        result = cli.headless("Go.")
+    assert (result.stdout, result.stderr.count("slow to start")) == ("Done.\n", 2)
+    assert "'Authorization' has a character" in result.stderr
+    assert "hush" not in result.stderr
+    assert (len(servers.started), servers.alive) == (1, [])

@@ -33,6 +33,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"the key {key!r} is there twice. Merge the two, or rename one")
+        found[key] = value
     return found

@@ -142,7 +142,7 @@ def _hook(source: Source, event: str, group: _Group, it: _Handler) -> Hook | str
         re.compile("" if matcher == "*" else matcher)
     except re.error as error:
         raise DshError(f"{source.path}: the matcher {matcher!r} is no regex: {error}.") from None
-    if it.type != "command":
+    if it.type.strip().lower() != "command":
         return f"{source.path}: a {event} hook of type {it.type!r} does not run in dsh."
     if not it.command.strip():
         raise DshError(f"{source.path}: a {event} hook has no `command`.")

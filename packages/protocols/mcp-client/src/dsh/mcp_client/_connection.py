@@ -39,6 +39,7 @@ class Connection:
         self._settled = asyncio.Event()
         self._wanted = asyncio.Event()
         self._stderr = b""
+        self._probe = True
 
     async def settle(self, patience: float) -> None:
         """Wait for the first attempt, until the server has had `patience` seconds."""
@@ -81,6 +82,10 @@ class Connection:
                 self.problem = f"{describe(error)} It printed: {said}" if said else describe(error)
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError  # a failing clean-up took its place
+            if not self.link:  # some older servers quit when their first message is no handshake
+                self._probe = not self._probe
+                if not self._probe:
+                    continue
             steady = self.state == "connected" and time.monotonic() - began > _STEADY_SECONDS
             failures = 1 if steady else failures + 1
             if self.state != "connected":
@@ -101,7 +106,9 @@ class Connection:
             from ._link import Link
 
             self._began = self._began or time.monotonic()
-            await Link(self.definition, self._workspace, process).serve(self._connected)
+            await Link(self.definition, self._workspace, process, self._probe).serve(
+                self._connected
+            )
 
     def _connected(self, link: "Link") -> None:
         self.link, self.state, self.problem = link, "connected", ""

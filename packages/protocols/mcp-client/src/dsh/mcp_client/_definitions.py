@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
 import msgspec
@@ -32,7 +32,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     disabled: bool = False
     enabled: bool = True
     ask: bool = False
-    tool_call_timeout_ms: float = 60_000
+    tool_call_timeout_ms: Annotated[float, msgspec.Meta(gt=0)] = 60_000
 
 
 class Definition(NamedTuple):
@@ -120,6 +120,12 @@ def define(name: str, given: object, folder: str) -> Definition:
         raise DshError("its `url` must start with http:// or https://, and a host.")
     if not (entry.type or entry.transport or command) and urlsplit(url).path.endswith("/sse"):
         transport = "sse"
+    headers = tuple((key, _text(it).strip()) for key, it in entry.headers.items())
+    for key, value in headers:  # the HTTP client's own error would quote the value
+        if not (value.isascii() and value.isprintable()):
+            raise DshError(
+                f"its header {key!r} has a character that is not plain ASCII. Retype it."
+            )
     return Definition(
         name,
         transport,
@@ -127,7 +133,7 @@ def define(name: str, given: object, folder: str) -> Definition:
         tuple((key, _text(it)) for key, it in entry.env.items()),
         os.path.normpath(os.path.join(folder, os.path.expanduser(entry.cwd))),
         url,
-        tuple((key, _text(it).strip()) for key, it in entry.headers.items()),
+        headers,
         entry.tool_call_timeout_ms / 1000,
         entry.ask,
     )

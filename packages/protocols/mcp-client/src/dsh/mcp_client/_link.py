@@ -30,7 +30,10 @@ logging.getLogger("client").addHandler(logging.NullHandler())
 
 
 class Link:
-    def __init__(self, definition: Definition, workspace: str, process: Process | None) -> None:
+    def __init__(
+        self, definition: Definition, workspace: str, process: Process | None, probe: bool
+    ) -> None:
+        """`probe` asks first whether it speaks the protocol that has no handshake."""
         self.tools: list[types.Tool] = []
         self.prompts: list[types.Prompt] = []
         self.instructions = ""
@@ -49,6 +52,7 @@ class Link:
             list_roots_callback=self._roots,
             client_info=types.Implementation(name="dsh", version=version("dsh-mcp-client")),
             cache=None,
+            mode="auto" if probe else "legacy",
         )
 
     async def serve(self, connected: Callable[["Link"], None]) -> None:
