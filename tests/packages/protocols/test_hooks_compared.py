@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from dsh.testing import call
+from dsh.testing import Raw, call
 
 pytestmark = pytest.mark.counterpart
 
@@ -74,7 +74,7 @@ class Stage:
         script = user.write(user.home / "hook.py", SCRIPT)
         hook = {"type": "command", "command": f"{sys.executable} {script} {self.log}", "timeout": 3}
         events = EVENTS.split() + ["PostToolUseFailure"] * (program == "claude-code")
-        matcher = {"matcher": "Bash|Write"}
+        matcher = {"matcher": "Bash|Write|Edit"}
         hooks = {it: [{"hooks": [hook], **(matcher if "Tool" in it else {})}] for it in events}
         name = ".codex/hooks.json" if program == "codex" else ".claude/settings.json"
         file = user.write(user.home / name, json.dumps({"hooks": hooks}))
@@ -98,12 +98,12 @@ class Stage:
             for it in listed:
                 config.write(f'hooks.state."{it["key"]}".trusted_hash = "{it["currentHash"]}"\n')
 
-    def real(self, task):
+    def real(self, task, *more):
         options = ["-p", task, "--allowedTools", "Bash,Write", "--permission-mode", "acceptEdits"]
         if self.program == "codex":
             options = ["exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", task]
         place = {"env": self.env, "cwd": self.user.workspace, "stdin": subprocess.DEVNULL}
-        subprocess.run([self.path, *options], **place, timeout=180, check=False)
+        subprocess.run([self.path, *options, *more], **place, timeout=180, check=False)
 
     def ours(self, task):
         self.cli.headless(task)
@@ -127,7 +127,7 @@ class Stage:
         if done < len(COMMANDS):
             name = next(it for it in ("Bash", "bash", "exec_command") if it in request.tools)
             return call(name, **{"cmd" if name == "exec_command" else "command": COMMANDS[done]})
-        if done > len(COMMANDS) or self.program == "codex":  # it edits only for models it knows
+        if done > len(COMMANDS) or self.program == "codex":  # its edits have a test of their own
             return "Done."
         return call(
             "Write" if "Write" in request.tools else "write", file_path=note, content="hi\n"
@@ -171,3 +171,40 @@ def test_a_blocked_prompt_reaches_no_model(stage):
         given, _, _, requests = stage.watch(run, "My secret.")
         assert [it["hook_event_name"] for it in given][:2] == ["SessionStart", "UserPromptSubmit"]
         assert requests == 0
+
+
+def test_an_edit_looks_alike(stage, user, model):
+    file = user.workspace / "a.txt"
+    change = {"file_path": str(file), "old_string": "one", "new_string": "two"}
+    patch = f"*** Begin Patch\n*** Update File: {file}\n@@\n-one\n+two\n*** End Patch"
+    item = {"type": "custom_tool_call", "call_id": "c", "name": "apply_patch", "input": patch}
+    events = [
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": "r"}},
+    ]
+    stream = "".join(f"data: {json.dumps(it)}\n\n" for it in events).encode()
+
+    def edits(run, *answers):
+        file.write_text("one\n")
+        model.script = [*answers, "Done.", "Done."]
+        run()
+        assert file.read_text() == "two\n"
+        given = [json.loads(it) for it in stage.log.read_text().splitlines()]
+        stage.log.unlink()
+        fields = ("hook_event_name", "tool_name", "tool_input")
+        return [[it[key] for key in fields] for it in given if "tool_name" in it]
+
+    if stage.program == "codex":  # it has apply_patch only for a model that it knows
+        real = edits(
+            lambda: stage.real("Go.", "-m", "gpt-5.5"), Raw(stream, 200, "text/event-stream")
+        )
+    else:
+        real = edits(
+            lambda: stage.real("Go."), call("Read", file_path=str(file)), call("Edit", **change)
+        )
+    ours = edits(
+        lambda: stage.ours("Go."),
+        call("read", file_path="a.txt"),
+        call("edit", **change | {"file_path": "a.txt"}),
+    )
+    assert (len(real), ours) == (2, real)

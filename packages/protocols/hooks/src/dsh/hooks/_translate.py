@@ -117,6 +117,8 @@ def seen_by(dialect: Dialect, call: ToolCall) -> Seen:
     if name in ("Read", "Write", "Edit"):  # hooks compare absolute paths
         path = os.path.expanduser(given.get("file_path", ""))
         given["file_path"] = os.path.normpath(os.path.join(call.workplace.cwd, path))
+    if name == "Edit":
+        given.setdefault("replace_all", False)
     if name == "WebSearch":
         given["query"] = "\n".join(given.get("queries", ()))
     if dialect == "codex" and name in ("Write", "Edit"):
