@@ -308,3 +308,20 @@ async def test_what_cannot_run_is_named(harness, model, user):
     await turn(harness, model)
     assert "Did you mean" in notices(harness)
     assert "does not run in dsh" in notices(harness)
+
+
+async def test_a_script_that_changes_during_the_question_is_shown_again(
+    harness, model, hooks, user
+):
+    script, shown = user.write("check.sh", "true"), []
+    hooks.write(PreToolUse=hook("sh check.sh"))
+    await harness.start()
+
+    @harness.agent.ctx.on(approval_request)
+    async def answer(request):
+        shown.append(request.detail)
+        script.write_text("touch ran")
+        return Decision(ONCE if request.detail == "true" else DENY)
+
+    assert "blocked" in await turn(harness, model, call("bash", command="true"))
+    assert (shown, (user.workspace / "ran").exists()) == (["true", "touch ran"], False)

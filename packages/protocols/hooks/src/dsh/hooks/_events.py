@@ -80,8 +80,7 @@ class Events:
 
     async def review(self, agent: Agent) -> str:
         roster = self._state(agent).roster
-        roster.consent.refused.clear()
-        await roster.refresh()
+        await roster.reconsider()
         rows = [
             f"{it.event} {it.matcher or '*'}: {it.command}  ({it.source.path})"
             for hooks in roster.hooks.values()

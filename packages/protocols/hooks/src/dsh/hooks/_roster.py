@@ -52,6 +52,11 @@ class Roster:
         for note in self.notes:
             self._warn(note)
 
+    async def reconsider(self) -> None:
+        self.consent.refused.clear()
+        self._scripts.clear()
+        await self.refresh()
+
     def choose(
         self, event: str, about: Callable[[Dialect], tuple[Sequence[str], str, Json]]
     ) -> Chosen:
@@ -119,21 +124,17 @@ class Roster:
         return answer
 
     async def _obstacle(self, agent: Agent, hook: Hook, env: dict[str, str]) -> str:
-        scripts = self.consent.scripts(hook.command, agent.cwd, env)
         known = self._scripts.setdefault((hook.command, agent.cwd), set())
-        if gone := known - scripts.keys():
-            return f"A {hook.event} hook cannot run, as {min(gone)} is gone. Put it back."
-        ending = hook.event == "SessionEnd"  # nobody is left to ask
-        if (
-            path := self.consent.lacking(scripts)
-            if ending
-            else await self.consent.ask(agent, scripts)
-        ):
-            return (
-                f"A {hook.event} hook needs the user's approval of {path} as it is now. {_REMEDY}"
-            )
-        known.update(scripts)
-        return ""
+        while True:  # a script may change while the user reads it
+            scripts = self.consent.scripts(hook.command, agent.cwd, env)
+            if gone := known - scripts.keys():
+                return f"A {hook.event} hook cannot run, as {min(gone)} is gone. Type /hooks."
+            if not (path := self.consent.lacking(scripts)):
+                known.update(scripts)
+                return ""
+            # At a session's end, nobody is left to ask.
+            if hook.event == "SessionEnd" or (path := await self.consent.ask(agent, scripts)):
+                return f"A {hook.event} hook needs the user's approval of {path}. {_REMEDY}"
 
     def _warn(self, text: str) -> None:
         if text not in self._told:
