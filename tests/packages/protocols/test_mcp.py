@@ -307,3 +307,26 @@ def test_silent_servers_hold_up_neither_the_task_nor_the_exit(cli, model, server
     assert "'Authorization' has a character" in result.stderr
     assert "hush" not in result.stderr
     assert (len(servers.started), servers.alive) == (1, [])
+
+
+async def test_a_hook_guards_a_tool_whose_name_had_to_change(harness, model, servers, user):
+    servers.write(**{"my.server": servers.small()})
+    guard = {"matcher": "mcp__my_server__echo", "hooks": [{"command": "exit 2"}]}
+    user.write(user.dsh_home / "hooks.json", json.dumps({"hooks": {"PreToolUse": [guard]}}))
+    await turn(harness, model, lambda it: call(next(n for n in it.tools if "__echo" in n)))
+    assert "a hook blocked this call" in model.last.last_result
+
+
+async def test_alternatives_and_failing_prompts_cost_no_tool(harness, model, servers, user):
+    branches = [{"properties": {"text": {"const": it}}} for it in "ab"]
+    source = SERVER.read_text().replace(
+        "def send(", f"SCHEMA = { {'type': 'object', 'oneOf': branches} }\ndef send("
+    )
+    source = source.replace('{"prompts": [{"name": "greet", ', '{"prompts": [{')
+    servers.write(s=servers.small(script=user.write(user.home / "server.py", source)))
+    await turn(harness, model, call("mcp__s__echo", text="b"))
+    assert model.last.last_result == "b"
+    assert model.last.tools["mcp__s__echo"]["parameters"] == {
+        "type": "object",
+        "properties": {"text": {"anyOf": [{"const": "a"}, {"const": "b"}]}},
+    }

@@ -111,6 +111,8 @@ class Seen(NamedTuple):
 
 def seen_by(dialect: Dialect, call: ToolCall) -> Seen:
     name, renamed = _TOOLS.get(call.name, (call.name, {}))
+    if name.startswith("mcp__"):  # the others write `my.server` as `my_server`, with no hash
+        name = re.sub(r"_[0-9a-f]{8}$", "", name)
     if call.name == "str_replace_editor":
         name, renamed = _EDITOR_COMMANDS.get(call.arguments["command"], "Edit"), _EDITOR
     given = {renamed.get(key, key): it for key, it in call.arguments.items()}

@@ -1,6 +1,7 @@
 """A server's tool, and a call to it."""
 
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dsh.approval.consent import confirm
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from mcp_types import Tool
 
 _MAX_DESCRIPTION = 4000
+_ALTERNATIVES = ("anyOf", "oneOf", "allOf")
 
 
 class RemoteTool:
@@ -21,8 +23,7 @@ class RemoteTool:
         self._server = server
         self.name = tool.name
         self.about = (tool.description or tool.title or tool.name)[:_MAX_DESCRIPTION]
-        # Providers refuse a whole request over one schema that lacks these.
-        self.parameters: Json = {"type": "object", "properties": {}} | tool.input_schema
+        self.parameters = _plain_object(tool.input_schema)
         self.overlaps = bool(tool.annotations and tool.annotations.read_only_hint)
 
     async def call(self, call: ToolCall) -> ToolResult:
@@ -43,6 +44,19 @@ class RemoteTool:
         if permission == "read-only" or (server.definition.ask and permission == "workspace-write"):
             reason = f"The MCP server {server.name} acts outside the sandbox."
             await confirm(call.agent, call.name, call.id, call.arguments, reason)
+
+
+def _plain_object(schema: Json) -> Json:
+    """Providers refuse a whole request over one schema that is anything else at its top."""
+    properties: Json = {}
+    for key in _ALTERNATIVES:
+        for branch in schema.get(key) or ():
+            with suppress(AttributeError, TypeError):
+                for name, rule in branch.get("properties", {}).items():
+                    known = properties.setdefault(name, rule)
+                    properties[name] = rule if known == rule else {"anyOf": [known, rule]}
+    rest = {key: it for key, it in schema.items() if key not in (*_ALTERNATIVES, "not", "enum")}
+    return rest | {"type": "object", "properties": properties | (schema.get("properties") or {})}
 
 
 async def list_resources(server: Connection) -> list[str]:

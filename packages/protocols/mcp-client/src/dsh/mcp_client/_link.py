@@ -122,7 +122,8 @@ class Link:
         if offers.tools and not self.lost:
             self.tools = await self.pages(self.client.list_tools, "tools")
         if offers.prompts and not self.lost:
-            self.prompts = await self.pages(self.client.list_prompts, "prompts")
+            with suppress(MCPError, ValueError):  # its tools are of use without them
+                self.prompts = await self.pages(self.client.list_prompts, "prompts")
         if not self._news.is_set():
             self._current.set()
 
