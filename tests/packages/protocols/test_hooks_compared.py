@@ -39,6 +39,15 @@ SCRIPT = """
             leave(1, "MARK-exit1")
         if "denied" in command:
             say(permissionDecision="deny", permissionDecisionReason="MARK-denied")
+        if "late" in command:
+            say(permissionDecision="deny", permissionDecisionReason="MARK-late")
+            sys.exit(1)
+        if "both" in command:
+            say(permissionDecision="deny", permissionDecisionReason="MARK-both")
+            leave(2, "MARK-exit2")
+        if "noisy" in command:
+            print("Checking...")
+            say(permissionDecision="deny", permissionDecisionReason="MARK-noisy")
         if "older" in command:
             print(json.dumps({"decision": "block", "reason": "MARK-older"}))
         if "original" in command:
@@ -56,7 +65,7 @@ SCRIPT = """
         if "feedback" in command:
             leave(2, "MARK-feedback")
 """
-FILES = "exit2 exit1 denied older original context plain slow feedback"
+FILES = "exit2 exit1 denied late both noisy older original context plain slow feedback"
 COMMANDS = [*(f"touch {it}" for it in FILES.split()), "echo hello", "echo oops; exit 3"]
 MARKS = f"start prompt prompt-blocked stop before after {FILES}"
 EVENTS = "SessionStart UserPromptSubmit PreToolUse PostToolUse Stop SessionEnd"
@@ -155,15 +164,10 @@ def test_a_turn_goes_alike(stage):
     assert our_effects == effects
     assert [comparable(it) for it in ours] == [comparable(it) for it in given]
     made, told, _ = effects
-    assert {*made} - {"note.txt"} == {"context", "exit1", "feedback", "plain", "rewritten", "slow"}
-    assert told == {*MARKS.split()} - {
-        "prompt-blocked",
-        "exit1",
-        "original",
-        "context",
-        "plain",
-        "slow",
-    }
+    ignored = {"exit1", "context", "plain", "slow", "noisy"}
+    late, both = ({"late"}, {"both"}) if stage.program == "codex" else (set(), set())
+    assert {*made} - {"note.txt"} == {"feedback", "rewritten", *ignored, *late}
+    assert told == {*MARKS.split()} - {"prompt-blocked", "original", *ignored, *late, *both}
 
 
 def test_a_blocked_prompt_reaches_no_model(stage):

@@ -27,20 +27,27 @@ class Answer(NamedTuple):
 
 
 def answer_of(hook: Hook, code: int, stdout: str, stderr: str) -> Answer:
+    printed = _printed(hook, stdout)
+    if not code:
+        return printed
+    # Claude Code heeds a printed refusal whatever the exit code is.
+    if printed.decision == "block" and hook.source.dialect == "claude-code":
+        return printed
     if code == 2:
         return Answer(hook, "block", _text(stderr) or "It gave no reason.")
+    return Answer(hook, problem=f"exited with code {code}. {stderr.strip()[-500:]}".strip())
+
+
+def _printed(hook: Hook, stdout: str) -> Answer:
     said: object = None
     with suppress(ValueError, RecursionError):
         said = json.loads(stdout)
-    problem = f"exited with code {code}. {stderr.strip()[-500:]}".strip() if code else ""
     if not isinstance(said, dict):
-        if not code and hook.event in _PLAIN_CONTEXT:
+        if hook.event in _PLAIN_CONTEXT:
             return Answer(hook, context=_text(stdout))
-        if not code and re.search(r'"(permissionD|d)ecision"', stdout):
-            problem = "printed a decision, but not as one JSON object. It is ignored."
-        return Answer(hook, problem=problem)
-    if code:
-        return Answer(hook, problem=problem)
+        if re.search(r'"(permissionD|d)ecision"', stdout):
+            return Answer(hook, problem="printed a decision, but not as JSON alone. It is ignored.")
+        return Answer(hook)
     top = cast(Json, said)
     specific = _object(top.get("hookSpecificOutput")) or {}
     request = _object(specific.get("decision")) or {}  # of a PermissionRequest
