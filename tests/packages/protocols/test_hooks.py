@@ -190,7 +190,7 @@ async def test_limits_conditions_and_background(harness, model, hooks, user):
 
 
 async def test_subagents_and_compaction(harness, model, hooks):
-    events = ("SubagentStart", "PreToolUse", "SubagentStop", "Stop", "PostCompact")
+    events = ("SubagentStart", "PreToolUse", "SubagentStop", "Stop", "PreCompact", "PostCompact")
     hooks.write(
         **dict.fromkeys(events, hook(hooks.record)), SessionStart=hook("echo Recall.", "compact")
     )
@@ -206,7 +206,9 @@ async def test_subagents_and_compaction(harness, model, hooks):
         ("Stop", None, False),
     ]
     model.script = lambda _: "A summary."
-    await harness.get(Commands).run("/compact", harness.agent, None)
+    await harness.get(Commands).run("/compact the API", harness.agent, None)
+    fields = ("hook_event_name", "trigger", "custom_instructions")
+    assert [hooks.given[-1][it] for it in fields] == ["PreCompact", "manual", "the API"]
     await turn(harness, model)
     assert hooks.given[-2]["trigger"] == "manual"
     assert b"Recall." in model.last.body

@@ -72,6 +72,11 @@ async def agent_created(agent: "Agent", resumed: bool) -> None:
     """An agent has been made, before its first step. Raising undoes that."""
 
 
+@event("agent/compacting", "parallel")
+async def agent_compacting(agent: "Agent", trigger: str, focus: str) -> None:
+    """Its history is about to be shortened. `focus` is what the user asked to keep."""
+
+
 @event("agent/closing", "parallel")
 async def agent_closing(agent: "Agent") -> None:
     """An agent has stopped, and its log is about to close."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dsh.agent import Agent
+from dsh.agent import Agent, agent_compacting
 from dsh.history import CompactionEnded, CompactionStarted, Entry, HistoryEdited, Splice
 from dsh.llm import Models, Text, UserMessage
 
@@ -58,7 +58,7 @@ class Compaction:
             splices, gain = self._pruning(0, stop)
             spared = stop < len(messages) or weigh(messages[cut:]) > 2 * self._window * plan.keep
             if splices and spared and self._weight - gain <= enough:
-                self._begin()
+                await self._begin()
                 return self._commit("pruning", splices)
         return await self._summarise(cut)
 
@@ -77,9 +77,9 @@ class Compaction:
         least = min(self._window, self._weight) * _WORTH_IT[plan.trigger]
         if freed <= least:
             if splices:
-                self._begin()
+                await self._begin()
             return bool(splices) and self._commit("pruning", splices)
-        self._begin()
+        await self._begin()
         summariser = Summariser(self._agent, self._models, plan.window, plan.focus)
         size = int((self._weight - weigh(messages[cut:])) * self._scale)
         try:
@@ -105,8 +105,10 @@ class Compaction:
                 gain += weigh([message]) - weigh([shorter])
         return splices, gain
 
-    def _begin(self) -> None:
-        self._agent.session.append(CompactionStarted(self._plan.trigger, self._tokens))
+    async def _begin(self) -> None:
+        agent, plan = self._agent, self._plan
+        await agent.ctx.parallel(agent_compacting, agent, plan.trigger, plan.focus)
+        agent.session.append(CompactionStarted(plan.trigger, self._tokens))
 
     def _end(self, tokens: int) -> None:
         self._agent.session.append(CompactionEnded(tokens, len(self._agent.history.messages)))

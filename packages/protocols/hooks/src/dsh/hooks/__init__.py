@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from dsh.agent import Agent, Input, Stop, agent_created, agent_pre_step
+from dsh.agent import Agent, Input, Stop, agent_compacting, agent_created, agent_pre_step
 from dsh.commands import Command, Invocation, commands_listed
 from dsh.core import Context, Home, Next, plugin
 
@@ -68,6 +68,11 @@ def hooks(ctx: Context, home: Home, config: Config) -> None:
             return await next(messages)
         admitted = await events().before_step(agent, messages, fresh)
         return admitted if isinstance(admitted, Stop) else await next(admitted)
+
+    @ctx.on(agent_compacting)
+    async def compacting(agent: Agent, trigger: str, focus: str) -> None:
+        if loaded or any_file(agent):
+            await events().before_compaction(agent, trigger, focus)
 
     async def show(invocation: Invocation) -> str:
         return await events().review(invocation.agent)

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -78,6 +79,13 @@ class Events:
                 admitted += [message_of(it.hook.event, it.context) for it in answers if it.context]
         return Stop(state.halt) if state.halt else admitted
 
+    async def before_compaction(self, agent: Agent, trigger: str, focus: str) -> None:
+        if not (roster := self._state(agent).roster).ready:  # no turn has run yet
+            with suppress(DshError):  # the next turn reports it
+                await roster.refresh()
+        how = _trigger(trigger)
+        await self._fire(agent, "PreCompact", how, trigger=how, custom_instructions=focus)
+
     async def review(self, agent: Agent) -> str:
         roster = self._state(agent).roster
         await roster.reconsider()
@@ -118,7 +126,7 @@ class Events:
         source = self._starting.pop(agent, None)
         if state.compacted is not (ended := agent.session.latest(CompactionEnded)):
             state.compacted, began = ended, agent.session.latest(CompactionStarted)
-            trigger = "manual" if began and began.trigger == "command" else "auto"
+            trigger = _trigger(began.trigger if began else "")
             await self._fire(agent, "PostCompact", trigger, trigger=trigger)
             source = source or (None if agent.parent else "compact")
         if source and agent.parent:
@@ -219,6 +227,10 @@ class Events:
     async def _on_closing(self, agent: Agent) -> None:
         if not agent.parent and agent in self._states and agent not in self._starting:
             await self._fire(agent, "SessionEnd", "other", reason="other")
+
+
+def _trigger(ours: str) -> str:
+    return "manual" if ours == "command" else "auto"
 
 
 def _about(call: ToolCall, dialect: Dialect) -> tuple[Sequence[str], str, Json]:

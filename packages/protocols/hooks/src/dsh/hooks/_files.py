@@ -24,6 +24,7 @@ EVENTS = {
     "Notification": 600,
     "PostToolUse": 600,
     "PostToolUseFailure": 600,
+    "PreCompact": 600,
     "PostCompact": 600,
     "SubagentStart": 600,
     "SubagentStop": 600,
