@@ -93,7 +93,8 @@ def updates(session: Session, record: Record) -> Iterator[Json]:
             yield {"sessionUpdate": "current_mode_update", "currentModeId": mode_of(session)}
         case Notice():
             kind = "reasoning" if record.level == "info" else "text"
-            yield chunk(CHUNKS[kind], f"\n\ndsh: {record.text}\n\n")
+            mark = {"_meta": {"dsh/notice": record.level}}  # so that it is not taken for the answer
+            yield chunk(CHUNKS[kind], f"\n\ndsh: {record.text}\n\n") | mark
         case _:
             pass
 

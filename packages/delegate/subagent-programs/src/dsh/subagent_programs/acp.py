@@ -76,7 +76,10 @@ class AcpAgent(RpcProgram):
         kind = update["sessionUpdate"] if self._prompted else None
         if kind in ("agent_message_chunk", "agent_thought_chunk"):
             text = update["content"].get("text", "")
-            transcript.say(text, reasoning=kind == "agent_thought_chunk")
+            if level := _at(update, "_meta", "dsh/notice"):
+                self.agent.notify(text.strip(), warning=level == "warning")
+            else:
+                transcript.say(text, reasoning=kind == "agent_thought_chunk")
         if kind == "tool_call":
             sort = update.get("kind") if update.get("kind") in get_args(ToolKind) else "other"
             name, title = update.get("name") or sort, update.get("title") or ""
