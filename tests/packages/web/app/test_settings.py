@@ -1,5 +1,7 @@
 import json
 import stat
+import sys
+from pathlib import Path
 
 
 async def test_the_first_run_asks_for_a_key_and_never_shows_it(site, model, user, monkeypatch):
@@ -66,10 +68,43 @@ async def test_mcp_servers_are_edited_in_place_with_their_secrets_kept_here(site
         await site.act("settings.mcp", name="b", definition=json.dumps(notes))
         assert json.loads(path.read_text()) == wrap({"a": notes, "b": notes})
 
+    twice = '{"mcpServers": {"a": {"command": "one"}, "a": {"command": "two"}}}'
+    path.write_text(twice)
+    assert "twice" in await site.refusal("settings.mcp", name="b", definition=json.dumps(notes))
+    assert path.read_text() == twice
+
     path.write_text("{broken")
-    assert "mcp.json is not valid JSON" in await site.refusal("settings.forget-mcp", name="b")
-    await (await tab.go("/settings")).shows("mcp.json is not valid JSON")
+    assert "mcp.json:1: not valid JSON" in await site.refusal("settings.forget-mcp", name="b")
+    await (await tab.go("/settings")).shows("mcp.json:1: not valid JSON")
     assert path.read_text() == "{broken"
+
+
+async def test_the_client_runs_what_settings_save_and_nothing_else_is_saved(site, user, model):
+    user.write_patch([{"id": "mcp", "config": {"wait": 60}}])
+    path = user.write(user.dsh_home / "mcp.json", '{"mcpServers": null}')
+    model.script = ["Before.", "With.", "Without."]
+    await site.start()
+    tab, session = await site.chat("Hi")
+    await tab.shows("Before.")
+    for wrong, reason in (
+        ({"command": "x", "args": "-y z"}, "args"),
+        ({"url": "localhost/mcp"}, "http://"),
+        ({"command": "${NOT_SET_ANYWHERE}"}, "NOT_SET_ANYWHERE"),
+    ):
+        assert reason in await site.refusal("settings.mcp", name="a", definition=json.dumps(wrong))
+    script = Path(__file__).parents[2] / "protocols/mcp_server.py"
+    server = {"command": sys.executable, "args": ["-S", str(script), str(user.home / "pids")]}
+    await site.act("settings.mcp", name="small", definition=json.dumps(server))
+    await site.act("chat.send", session=session, text="Again")
+    await tab.shows("With.")
+    assert any(it.startswith("mcp__small__") for it in model.last.tools)
+    await site.act("settings.forget-mcp", name="small")
+    await site.act("chat.send", session=session, text="Once more")
+    await tab.shows("Without.")
+    assert not any(it.startswith("mcp__") for it in model.last.tools)
+
+    path.write_text('{"mcpServers": {"byhand": {"url": "nowhere"}}}')
+    await (await tab.go("/settings")).shows("byhand: its `url` must start with")
 
 
 async def test_a_work_mode_is_checked_saved_offered_and_removed(site, user):

@@ -35,7 +35,7 @@ class _Servers:
         self._quiet_until = 0.0
 
     def add(self, ctx: Context, name: str, definition: Json) -> Callable[[], None]:
-        from ._definitions import define
+        from dsh.mcp.definitions import define
 
         define(name, definition, "")
         self._quiet_until = 0.0

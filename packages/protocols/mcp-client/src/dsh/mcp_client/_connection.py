@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from dsh.core import DshError, describe
+from dsh.mcp.definitions import Definition
 from dsh.subprocess import Command, Process
-
-from ._definitions import Definition
 
 if TYPE_CHECKING:
     from ._link import Link

@@ -14,9 +14,9 @@ from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from dsh.core import DshError, describe
+from dsh.mcp.definitions import Definition
 from dsh.subprocess import Process
 
-from ._definitions import Definition
 from ._transports import over_http, over_pipes
 
 T = TypeVar("T")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from dsh.approval.consent import Consent, Contents
 from dsh.core import Context, DshError, Home
 from dsh.llm import Json
+from dsh.mcp.definitions import Definition, define, entries_in, is_off, substitute
 
 from ._connection import Connection
-from ._definitions import Definition, define, entries_in, is_off, substitute
 
 
 class Entry(NamedTuple):

@@ -18,9 +18,8 @@ from mcp.shared.message import SessionMessage
 
 from dsh.jsonrpc import MAX_FRAME, LineFrames, Oversized
 from dsh.llm import well_formed
+from dsh.mcp.definitions import Definition
 from dsh.subprocess import Process
-
-from ._definitions import Definition
 
 Tell = Callable[[str], None]
 

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, cast
 
-from dsh.core import Context, DshError, Home, check_nesting, read_small, write_whole
+from dsh.core import Context, DshError, Home, check_nesting, read_json, write_whole
+from dsh.mcp.definitions import define, entries_in, is_off, is_server, servers_of, substitute
 from dsh.web import Form, Markup, Reply, Visit, Web, conceal, reveal
 
 from ._files import templates
 
-_SERVERS = "mcpServers"
 Json = dict[str, Any]
 
 
@@ -22,47 +22,29 @@ class _Server(_Name, frozen=True):
     was: str = ""  # the name of the server that is being edited
 
 
-def _object(value: object, what: str) -> Json:
-    if not isinstance(value, dict):
-        raise DshError(f"{what} must be a JSON object, in braces.")
-    return cast(Json, value)
-
-
-def _parse(text: bytes | str, what: str) -> Json:
+def _parse(text: str) -> Json:
     try:
-        check_nesting(value := json.loads(text if text.strip() else "{}"))
-        return _object(value, what)
+        check_nesting(value := json.loads(text))
     except (ValueError, RecursionError) as error:
-        raise DshError(f"{what} is not valid JSON: {error}.") from None
+        raise DshError(f"the definition is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise DshError("the definition must be a JSON object, in braces.")
+    return cast(Json, value)
 
 
 def _read(path: Path) -> tuple[Json, Json]:
     """The document, and the servers in it."""
-    document = _parse(read_small(path) if path.exists() else b"", str(path))
-    servers = _servers_in(document, str(path))
-    return document, document.setdefault(_SERVERS, {}) if servers is None else servers
+    return (document := read_json(path)), servers_of(document, str(path))
 
 
-def _servers_in(document: Json, what: str) -> Json | None:
-    """Under the usual key, under VS Code's, or bare: the client reads all three."""
-    for key in (_SERVERS, "servers"):
-        if key in document:
-            return _object(document[key], f"`{key}` in {what}")
-    return document if any(map(_is_server, document.values())) else None
-
-
-def _is_server(value: object) -> bool:
-    keys = ("command", "url", "serverUrl", "httpUrl")
-    return isinstance(value, dict) and any(key in value for key in keys)
-
-
-def _checked(name: str, definition: object) -> Json:
-    server = _object(definition, f"the server {name!r}")
-    if not name:
-        raise DshError("give the server a name.")
-    if not _is_server(server):
-        raise DshError(f"the server {name!r} needs a `command` or a `url`.")
-    return server
+def _problem(name: str, server: object, path: Path) -> str:
+    """Why the client would not start it, in the client's own words."""
+    try:
+        if not is_off(server):
+            define(name, substitute(server, path, str(path.parent)), "")
+    except DshError as error:
+        return str(error)
+    return ""
 
 
 def _shown(server: object) -> Json:
@@ -80,16 +62,27 @@ def offer_mcp(ctx: Context, web: Web, home: Home) -> None:
 
     @web.panel(ctx, "MCP servers", "settings")
     def mcp(visit: Visit) -> Markup:
-        servers = {name: _shown(it) for name, it in _read(path)[1].items()}
-        return templates.draw("mcp.html", visit, servers=servers, path=str(path))
+        written = entries_in(path)
+        return templates.draw(
+            "mcp.html",
+            visit,
+            servers={name: _shown(it) for name, it in written.items()},
+            problems={name: _problem(name, it, path) for name, it in written.items()},
+            path=str(path),
+        )
 
     @web.action(ctx, "settings.mcp")
     async def put(form: _Server) -> Reply:
         document, servers = _read(path)
-        given = _parse(form.definition, "the definition")
+        given = _parse(form.definition)
         # A server's own instructions usually give a whole file.
-        several = None if _is_server(given) else _servers_in(given, "the definition")
-        new = several or {form.name.strip(): given}
+        new = (
+            {form.name.strip(): given} if is_server(given) else servers_of(given, "the definition")
+        )
+        if not new:
+            raise DshError("the definition needs a `command` or a `url`.")
+        if "" in new:
+            raise DshError("give the server a name.")
         stored = servers.get(form.was)
         if form.was not in new:
             servers.pop(form.was, None)
@@ -98,7 +91,9 @@ def offer_mcp(ctx: Context, web: Web, home: Home) -> None:
                 raise DshError(
                     f"there is a server {name!r} already. Edit that one, or rename this."
                 )
-            servers[name] = reveal(_checked(name, definition), stored)
+            servers[name] = reveal(definition, stored)
+            if problem := _problem(name, servers[name], path):
+                raise DshError(f"the server {name!r} could not start: {problem}")
         return save(document, "Saved.")
 
     @web.action(ctx, "settings.forget-mcp")

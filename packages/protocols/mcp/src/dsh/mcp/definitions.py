@@ -59,19 +59,37 @@ class Definition(NamedTuple):
 def entries_in(path: Path) -> Json:
     """The servers of a file, by name, as they are written."""
     document = read_json(path)
+    servers = servers_of(document, str(path))
+    return {name: it for name, it in servers.items() if servers is not document or _is_object(it)}
+
+
+def servers_of(document: Json, source: str) -> Json:
+    """The object in which a document keeps its servers. It is added if there is none yet."""
     key = next((it for it in _KEYS if it in document), None)
     if key is None:
-        bare = {name: cast(Json, it) for name, it in document.items() if isinstance(it, dict)}
+        bare = {name: it for name, it in document.items() if _is_object(it)}
+        if is_server(document):
+            raise DshError(f'{source}: put the server in {{"mcpServers": {{"NAME": ...}}}}.')
         for name, it in bare.items():
-            if not it.keys() & {"command", "url"}:
+            if not is_server(it):
                 hint = nearest(name, _KEYS[:1])
-                raise DshError(f"{path} has {name!r}, but no `mcpServers` object.{hint}")
-        if document.keys() & {"command", "url"}:
-            raise DshError(f'{path}: put the server in {{"mcpServers": {{"NAME": ...}}}}.')
-        return bare
-    if not isinstance(servers := document[key] or Json(), dict):
-        raise DshError(f"{path}: `{key}` must be an object, with each server under its name.")
-    return cast(Json, servers)
+                raise DshError(f"{source} has {name!r}, but no `mcpServers` object.{hint}")
+        if bare:
+            return document
+        key = _KEYS[0]
+    document[key] = document.get(key) or Json()
+    if not _is_object(document[key]):
+        raise DshError(f"{source}: `{key}` must be an object, with each server under its name.")
+    return document[key]
+
+
+def is_server(value: Json) -> bool:
+    keys = ("command", "url", "serverUrl", "httpUrl")
+    return any(key in value and not _is_object(value[key]) for key in keys)
+
+
+def _is_object(value: object) -> bool:
+    return isinstance(value, dict)
 
 
 def is_off(entry: object) -> bool:
