@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from dsh.agent import (
+    Agents,
     Stop,
     agent_created,
     agent_pre_step,
@@ -18,6 +19,7 @@ from dsh.history import Reason
 from dsh.invariants import Invariants
 from dsh.llm import Text, UserMessage, llm_stream
 from dsh.request import Outgoing
+from dsh.session import Notice
 from dsh.system_prompt import SystemPrompt
 from dsh.testing import Hold, Reply, call, eventually
 
@@ -203,3 +205,21 @@ async def test_two_sessions_never_see_each_others_folder_or_permission(harness, 
         assert (text.count(f"I am {own}"), text.count(f"I am {other}")) == (2, 0)
     files = {str(it.relative_to(user.workspace)) for it in user.workspace.glob("*/[!w]*")}
     assert files == {"one/by-shell", "one/by-tool", "one/either"}
+
+
+async def test_resuming_a_long_log_gives_way_can_be_cancelled_and_makes_one_agent(harness, model):
+    await harness.start()
+    model.script = ["done"]
+    await (first := harness.agent).run("go")
+    for _ in range(9000):
+        first.session.append(Notice("padding"))
+    await first.close()
+    agents = harness.get(Agents)
+    abandoned = asyncio.create_task(agents.resume(first.id))
+    await asyncio.sleep(0)
+    assert first.id not in agents.live
+    abandoned.cancel()
+    one, other = await asyncio.gather(agents.resume(first.id), agents.resume(first.id))
+    assert one is other
+    assert one.session.types.count(Notice.TYPE) == 9000
+    assert one.progress.answer == "done"

@@ -1,12 +1,13 @@
 """The live agents. They belong to this registry, so they outlive loops, providers and screens."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from dsh.core import ConfigError, Context, Gate, Scope, Trust, service
-from dsh.history import Reason, TurnStart, close_turn
+from dsh.history import History, Progress, Reason, TurnStart, close_turn
 from dsh.session import FORMAT, Header, Session, Sessions
 from dsh.workplace import DEFAULT_PERMISSION, Permission, PermissionSet, narrower
 
@@ -47,6 +48,7 @@ class Agents:
         self._sessions = sessions
         self._gate = gate
         self._permission: Permission | None = permission
+        self._loading = asyncio.Lock()
         self._begun = ctx.keep("first session", list[str])
 
     async def create(
@@ -78,9 +80,10 @@ class Agents:
         setup: Setup | None = None,
     ) -> Agent:
         """The live agent of that session, or a new one on its log."""
-        if session_id in self.live:
-            return self.live[session_id]
-        session = self._sessions.open(session_id, write=True)
+        async with self._loading:  # so that a second caller finds the first one's agent
+            if session_id in self.live:
+                return self.live[session_id]
+            session = await self._sessions.load(session_id, Progress, History, write=True)
         return await self._start(session, parent, permission, setup, True)
 
     async def open(self, cwd: str | Path | None, *, resume: str | None, latest: bool) -> Agent:

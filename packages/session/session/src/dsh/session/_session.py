@@ -11,6 +11,7 @@ from array import array
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -96,9 +97,10 @@ class Session:
     def __bool__(self) -> bool:
         return True
 
-    def catch_up(self) -> None:
-        """Take in the lines that the journal has gained. For a log that another process writes."""
-        for line in self.journal.scan():
+    def catch_up(self, most: int | None = None) -> bool:
+        """Take in the lines that the journal has gained, or `most` of them. True if it took any."""
+        known = self._line_count
+        for line in islice(self.journal.scan(), most):
             try:
                 event = _envelope(line)
             except _UNREADABLE:
@@ -108,6 +110,7 @@ class Session:
                 self._index(sys.intern(event.type), event.seq)
                 self._latest.pop(event.type, None)
                 self._recent.clear()
+        return self._line_count > known
 
     def append(self, record: R) -> Event[R]:
         if self._announce is None:

@@ -1,18 +1,20 @@
 """Creates, finds and opens sessions, in whichever store is mounted."""
 
+import asyncio
 import os
 import re
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager, suppress
 
 from dsh.core import ConfigError, Context, DshError, Host, Live, event, nearest, service
 
 from ._records import FORMAT, Event, Header, Record, encode_line
-from ._session import Session, read_header
+from ._session import Projection, Session, read_header
 from ._store import SessionStore
 
 _ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
+_SLICE = 4000  # lines
 
 
 @event("session/event", "emit")
@@ -81,6 +83,21 @@ class Sessions:
 
     def open(self, session_id: str, *, write: bool = False) -> Session:
         """Open what is readable of a session. The caller closes it."""
+        with self._opening(session_id, write) as session:
+            session.catch_up()
+        return session
+
+    async def load(self, session_id: str, *ready: type[Projection], write: bool = False) -> Session:
+        """`open`, with those projections up to date, in slices: a long log holds up nothing."""
+        with self._opening(session_id, write) as session:
+            while session.catch_up(_SLICE):
+                await asyncio.sleep(0)
+            for projection in ready:
+                await session.prepare(projection)
+        return session
+
+    @contextmanager
+    def _opening(self, session_id: str, write: bool) -> Generator[Session]:
         journal = self.store.open(session_id, write=write)
         try:
             first = next(journal.scan(), b"")
@@ -90,11 +107,10 @@ class Sessions:
             announce = self._announce if write else None
             session = Session(header or _stand_in(session_id), journal, announce)
             session.damaged += [] if header else [1]
-            session.catch_up()
+            yield session
         except BaseException:
             journal.close()
             raise
-        return session
 
     def find(self, prefix: str) -> str:
         """The id of the one session whose id is `prefix` or starts with it."""

@@ -35,7 +35,7 @@ class Logs:
         """`shown`, for a page: it reads a long log without blocking, and sets the tab's title."""
         if (wanted := visit.session_id) and not self.live(wanted) and wanted not in self._readers:
             visit.watch(wanted)
-            reader = await asyncio.to_thread(self._sessions.open, wanted)
+            reader = await self._sessions.load(wanted)
             if self._readers.setdefault(wanted, reader) is not reader:
                 reader.close()
         for projection in projections:
@@ -79,10 +79,7 @@ class Logs:
             for session_id, reader in list(self._readers.items()):
                 if not self._web.is_watched(session_id):
                     self.forget(session_id)
-                    continue
-                known = len(reader)
-                reader.catch_up()
-                if len(reader) > known:
+                elif reader.catch_up():
                     self._web.changed(session_id)
 
 
