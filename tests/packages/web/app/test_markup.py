@@ -3,6 +3,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -55,6 +56,36 @@ def test_a_diff_numbers_both_sides_and_tells_lines_from_file_names():
     )
     assert rows[3:] == [("same", "7", "9"), ("del", "8", ""), ("add", "", "10")]
     assert [row[0] for row in rows[:3]] == ["file", "file", "hunk"]
+
+
+def test_a_diff_counts_lines_that_look_like_file_names_or_are_empty():
+    text = "@@ -1,3 +1,3 @@\n--- a\n+++ b\n\n x\n--- c\n+++ c\n@@ -5 +5 @@\n-y\n+z\n"
+    rows = [" ".join(it) for it in re.findall(r'"(\w+)"><i>(\d*)</i><i>(\d*)', diff(text))]
+    assert rows[1:7] == ["del 1 ", "add  1", "same 2 2", "same 3 3", "file  ", "file  "]
+
+
+@pytest.mark.parametrize("depth", [9, 10, 29, 30, 31, 32, 33, 70, 200])
+def test_no_depth_of_nesting_hides_text(depth):
+    outline = "".join(f"{'  ' * it}- item{it};\n" for it in range(depth))
+    for text in (outline, "> " * depth + f"item{depth - 1};\n"):
+        html = markdown(f"{text}\n**after**")
+        assert f"item{depth - 1};" in html
+        assert ("<strong>after" if depth <= 30 else "after") in html
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["![" * 40_000, "*a " * 30_000, "- a\n" * 20_000, f"{'|a' * 99}\n{'|-' * 99}\n" + "a\n" * 900],
+    ids=["brackets", "emphasis", "list", "table"],
+)
+def test_markdown_that_takes_long_to_parse_is_shown_plain(text):
+    assert markdown(text) == code(text)
+
+
+def test_a_long_reply_is_still_formatted_and_its_first_code_coloured():
+    prose = "Some **bold** text and `code` here, in a sentence of the usual length.\n\n" * 500
+    html = markdown(prose + f"```python\n{'pass  # ' + 'x' * 9000}\n```\n" * 3)
+    assert (html.count("<strong>"), html.count(">pass</span>")) == (500, 2)
 
 
 BLOCKS = [

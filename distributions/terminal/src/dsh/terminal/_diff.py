@@ -1,35 +1,31 @@
 """A unified diff, with line numbers and the changed part of a line marked."""
 
-import re
 from collections.abc import Iterator
+
+from dsh.screen import diff_rows
 
 from ._lines import Line, Part, row, wrap
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_COLOURS = {"+": "green", "-": "red"}
+_COLOURS = {"add": "green", "del": "red"}
 
 
 def diff_lines(diff: str, width: int) -> Iterator[Line]:
-    lines = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    if lines[0].startswith("--- ") and lines[1:2] and lines[1].startswith("+++ "):
-        del lines[:2]
-    hunks = [it for it in map(_HUNK.match, lines) if it]
-    last = max((int(it[n]) + int(it[n + 1] or 1) for it in hunks for n in (1, 3)), default=0)
-    digits = len(str(last))
-    old = new = 0
-    for at, line in enumerate(lines):
-        if hunk := _HUNK.match(line):
+    rows = diff_rows(diff)
+    if rows[0].kind == "file":
+        del rows[:2]
+    lines = [it.line for it in rows]
+    digits = len(str(max((it.new or it.old or 0 for it in rows), default=0)))
+    for at, (kind, line, old, new) in enumerate(rows):
+        colour = _COLOURS.get(kind, "dim")
+        if kind == "hunk":
             if at:
                 yield row((f"  {'⋮':>{digits}}", "dim"))
-            old, new = int(hunk[1]), int(hunk[3])
-        elif hunks and (sign := line[:1] or " ") in "+- ":
-            colour = _COLOURS.get(sign, "dim")
-            gutter = f"  {old if sign == '-' else new:>{digits}} {sign} "
+        elif number := new or old:
+            gutter = f"  {number:>{digits}} {line[:1] or ' '} "
             parts = _marked(line[1:], _counterpart(lines, at), colour)
             yield from wrap(*parts, width=width, first=(gutter, colour))
-            old, new = old + (sign != "+"), new + (sign != "-")
         else:
-            yield from wrap((line, _COLOURS.get(line[:1], "dim")), width=width, first="  ")
+            yield from wrap((line, colour), width=width, first="  ")
 
 
 def _counterpart(lines: list[str], at: int) -> str:

@@ -1,6 +1,7 @@
 """Text from models, tools and files, as HTML in which it stays text and loads nothing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -8,23 +9,34 @@ import msgspec
 from markupsafe import Markup, escape
 
 from dsh.core import printable
+from dsh.screen import diff_rows
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 # Past these sizes, text is shown plain: parsing it would hold up every session.
 MARKDOWN_LIMIT = 100_000
-HIGHLIGHT_LIMIT = 20_000
+HIGHLIGHT_LIMIT = 20_000  # for all the code of one text
+_MARKS = 12_000  # places where the parser stops, and the elements that it makes
+_DEPTH = 60  # a list takes two levels
 _SCHEMES = ("http://", "https://", "mailto:")
 _COPY = '<button type="button" class="copy" data-copy></button>'
 
 
+class _TooIntricateError(Exception):
+    pass
+
+
 def markdown(text: str, *, highlight: bool = True) -> Markup:
     """HTML in it is shown as written, and an image becomes a link."""
-    if len(text) > MARKDOWN_LIMIT:
-        return code(text)
-    return Markup(_parser().render(text, {"highlight": highlight}))
+    if len(text) <= MARKDOWN_LIMIT:
+        with suppress(_TooIntricateError):
+            left = {"marks": _MARKS, "highlight": HIGHLIGHT_LIMIT if highlight else 0}
+            return Markup(_parser().render(text, left))
+    return code(text)
 
 
 def code(text: str, language: str = "") -> Markup:
@@ -42,32 +54,12 @@ def json(value: object) -> str:
 
 def diff(text: str) -> Markup:
     """A unified diff, with the line numbers of both sides."""
-    rows: list[str] = []
-    old = new = 0
-    lines = printable(text).rstrip("\n").split("\n")
-    for at, line in enumerate(lines):
-        before, after = lines[at - 1] if at else "", "".join(lines[at + 1 : at + 2])
-        names = (line[:4], after[:4]) == ("--- ", "+++ ") or (
-            (before[:4], line[:4], after[:2]) == ("--- ", "+++ ", "@@")
-        )
-        kind = "file" if names else {"+": "add", "-": "del", " ": "same"}.get(line[:1], "hunk")
-        if line.startswith("@@"):
-            old, new = _first_lines(line)
-        left = right = ""
-        if kind in ("del", "same") and old:
-            left, old = old, old + 1
-        if kind in ("add", "same") and new:
-            right, new = new, new + 1
-        rows.append(f'<span class="{kind}"><i>{left}</i><i>{right}</i>{escape(line)}\n</span>')
+    rows = (
+        f'<span class="{"hunk" if kind == "note" else kind}"><i>{old or ""}</i><i>{new or ""}</i>'
+        f"{escape(line)}\n</span>"
+        for kind, line, old, new in diff_rows(printable(text))
+    )
     return Markup(f'<pre class="diff"><code>{"".join(rows)}</code></pre>')
-
-
-def _first_lines(hunk: str) -> tuple[int, int]:
-    try:
-        old, new = (int(word[1:].partition(",")[0]) for word in hunk.split()[1:3])
-    except ValueError:
-        return 0, 0
-    return old, new
 
 
 @lru_cache(maxsize=256)
@@ -90,6 +82,14 @@ def _lexer(language: str) -> Any:
     return None
 
 
+def _meter(state: "StateBlock | StateInline", *_: object) -> bool:
+    """A rule that matches nothing. It ends a parse that is too long, or that would drop text."""
+    state.env["marks"] -= 1
+    if len(state.tokens) > state.env["marks"] or state.level > _DEPTH:
+        raise _TooIntricateError
+    return False
+
+
 @cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
@@ -107,15 +107,23 @@ def _parser() -> "MarkdownIt":
         return f"{opening(url)}[{escape(tokens[at].content or url)}]</a>"
 
     def block(_: Any, tokens: "Sequence[Token]", at: int, options: Any, env: Any) -> str:
-        language = "".join(tokens[at].info.split()[:1]) if env["highlight"] else ""
-        return str(code(tokens[at].content, language))
+        content, language = tokens[at].content, "".join(tokens[at].info.split()[:1])
+        if not language or len(content) > env["highlight"]:
+            return str(code(content))
+        env["highlight"] -= len(content)
+        return str(code(content, language))
 
     def cell(_: Any, tokens: "Sequence[Token]", at: int, *__: Any) -> str:
         # The content security policy forbids `style`.
         side = str(tokens[at].attrs.get("style", "")).partition(":")[2]
         return f'<{tokens[at].tag} class="{side}">'
 
-    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    # Past `maxNesting` the parser skips the rest of the text, so the meter must stop it first.
+    options = {"html": False, "maxNesting": _DEPTH + 4}
+    parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
+    # As one that may end a quotation, it is also asked at each row of a table.
+    parser.block.ruler.before("table", "meter", _meter, {"alt": ["blockquote"]})
+    parser.inline.ruler.before("text", "meter", _meter)
     rules = {"link_open": link, "image": image, "fence": block, "code_block": block}
     for name, rule in (rules | {"th_open": cell, "td_open": cell}).items():
         parser.add_render_rule(name, rule)
