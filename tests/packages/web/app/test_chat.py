@@ -231,3 +231,18 @@ async def test_a_workspace_that_cannot_start_an_agent_says_so(site, user):
     await tab.shows("there is no preset 'missing'")
     await tab.go("/?again")
     assert not user.logs
+
+
+async def test_a_card_shows_output_as_a_terminal_would_and_tells_of_a_cut_diff(site, model, user):
+    user.write("out", "\x1b[31mred\x1b[0m\n10%\r100%\n")
+    long = "".join(f"line {it} of a long file\n" for it in range(1100))
+    model.script = [
+        call("bash", command="cat out"),
+        call("write", file_path="f", content=long),
+        "End.",
+    ]
+    await site.start()
+    tab, _ = await site.chat("Go")
+    await tab.shows("End.")
+    assert "red 100%" in tab.text
+    assert "more characters are in the trajectory" in tab.text

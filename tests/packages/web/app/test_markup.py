@@ -88,6 +88,21 @@ def test_a_long_reply_is_still_formatted_and_its_first_code_coloured():
     assert (html.count("<strong>"), html.count(">pass</span>")) == (500, 2)
 
 
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("**注意。**内容", "<strong>注意。</strong>内容"),
+        ("这是**“重点”**内容", "这是<strong>“重点”</strong>内容"),
+        ("**甲**、**乙**", "<strong>甲</strong>、<strong>乙</strong>"),
+        ("用**`ls`**看", "用<strong><code>ls</code></strong>看"),
+        ("长 * 宽 * 高", "长 * 宽 * 高"),
+        ("**a.**b", "**a.**b"),
+    ],
+)
+def test_emphasis_needs_no_spaces_in_chinese(text, html):
+    assert markdown(text) == f"<p>{html}</p>\n"
+
+
 BLOCKS = [
     "word " * 150,
     "```\na\n\nb\n```",

@@ -1,12 +1,11 @@
 """How a tool call looks, while it runs and afterwards."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 
 from rich.cells import cell_len
 
-from dsh.screen import ToolSummary, duration
+from dsh.screen import ToolSummary, as_displayed, duration
 
 from ._diff import diff_lines
 from ._lines import DOT, Line, Part, clean, row, span, wrap
@@ -15,7 +14,6 @@ _DIFF_LINES = 60
 _OUTPUT_LINES = {"running": 5, "done": 3, "failed": 8}
 _BAR = ("  │ ", "dim")
 # Colours and the like would only be noise as escapes. What this misses is escaped as usual.
-_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def running(call: ToolSummary, output: str, seconds: float, mark: Part, width: int) -> list[Line]:
@@ -64,9 +62,8 @@ def _heading(call: ToolSummary, mark: Part, note: tuple[str, str], width: int) -
 
 
 def _output(text: str) -> list[str]:
-    """As a terminal would leave it: a progress bar shows only its last state."""
-    lines = _SEQUENCE.sub("", text).rstrip().split("\n") if text.strip() else []
-    return [clean(line.rstrip("\r").rpartition("\r")[2]) for line in lines]
+    text = as_displayed(text).rstrip()
+    return [clean(line) for line in text.split("\n")] if text else []
 
 
 def _last(lines: list[str], state: str, width: int) -> list[Line]:

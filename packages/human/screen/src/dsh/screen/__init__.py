@@ -3,7 +3,7 @@
 from ._diff import DiffRow, diff_rows
 from ._first_run import ProviderOption, missing_key, provider_options, set_up
 from ._status import Status, ago, count, duration, ending, logged_status, money, status_of
-from ._tools import ToolState, ToolSummary, diff_stat, summarize
+from ._tools import ToolState, ToolSummary, as_displayed, diff_stat, summarize
 
 __all__ = [
     "DiffRow",
@@ -12,6 +12,7 @@ __all__ = [
     "ToolState",
     "ToolSummary",
     "ago",
+    "as_displayed",
     "count",
     "diff_rows",
     "diff_stat",

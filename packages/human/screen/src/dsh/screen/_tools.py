@@ -1,11 +1,13 @@
 """A tool call in a line, and what of its result is worth showing."""
 
+import re
 from typing import Literal
 
 from dsh.history import ToolCalled, ToolKind, ToolReturned
 from dsh.llm import Image, Value
 
 ToolState = Literal["running", "done", "failed"]
+_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class ToolSummary(Value, frozen=True):
@@ -41,9 +43,15 @@ def summarize(call: ToolCalled | None, result: ToolReturned | None = None) -> To
     elif lines := text.strip().count("\n"):
         outcome = f"{lines + 1:,} lines"
     else:
-        outcome = _first_line(text)
+        outcome = _first_line(as_displayed(text) if kind == "execute" else text)
     state = "failed" if message.is_error or code else "done"
     return ToolSummary(message.call_id, message.name, title, kind, state, outcome, text, diff)
+
+
+def as_displayed(output: str) -> str:
+    """A command's output without its colours, and with only the last state of a progress bar."""
+    lines = _SEQUENCE.sub("", output).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def diff_stat(diff: str) -> tuple[int, int]:

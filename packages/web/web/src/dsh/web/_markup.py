@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
+from unicodedata import east_asian_width
 
 import msgspec
 from markupsafe import Markup, escape
@@ -90,6 +91,20 @@ def _meter(state: "StateBlock | StateInline", *_: object) -> bool:
     return False
 
 
+def _emphasis(state: "StateInline", silent: bool) -> bool:
+    """CommonMark wants a space after `**Note:**`, but Chinese is written without spaces."""
+    from markdown_it.rules_inline.emphasis import tokenize
+
+    start, known = state.pos, len(state.delimiters)
+    if not tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start], state.src[state.pos : state.pos + 1]
+    if state.src[start] == "*" and any(east_asian_width(it) in "WF" for it in before + after):
+        for delimiter in state.delimiters[known:]:
+            delimiter.open, delimiter.close = bool(after.strip()), bool(before.strip())
+    return True
+
+
 @cache
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
@@ -124,6 +139,7 @@ def _parser() -> "MarkdownIt":
     # As one that may end a quotation, it is also asked at each row of a table.
     parser.block.ruler.before("table", "meter", _meter, {"alt": ["blockquote"]})
     parser.inline.ruler.before("text", "meter", _meter)
+    parser.inline.ruler.at("emphasis", _emphasis)
     rules = {"link_open": link, "image": image, "fence": block, "code_block": block}
     for name, rule in (rules | {"th_open": cell, "td_open": cell}).items():
         parser.add_render_rule(name, rule)

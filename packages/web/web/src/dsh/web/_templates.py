@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from markupsafe import Markup
 
 from dsh.core import printable
-from dsh.screen import count, money
+from dsh.screen import as_displayed, count, money
 
 from ._figures import elapsed, moment, short_path
 from ._markup import code, diff, json, markdown
@@ -52,7 +52,7 @@ class Templates:
             auto_reload=False,
         )
         figures = (count, money, elapsed, moment, short_path)
-        helpers = (markdown, code, diff, json, printable, *figures)
+        helpers = (markdown, code, diff, json, printable, as_displayed, *figures)
         environment.filters |= {helper.__name__: helper for helper in helpers} | self._filters
         environment.globals["icon"] = icon
         return environment
