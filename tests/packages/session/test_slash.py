@@ -16,10 +16,14 @@ class Screen:
     def __init__(self, harness):
         self.agent, self.harness = harness.agent, harness
         self.picks, self.documents = [], []
+        self.draft = ""
         harness.ctx.on(question_asked)(self.answer)
 
     async def switch_to(self, agent):
         self.agent = agent
+
+    def put_back(self, message):
+        self.draft = message
 
     async def answer(self, questions, document):
         self.documents.append(document)
@@ -53,12 +57,14 @@ async def test_rewind_previews_confirms_and_undoes(screen, workspace):
     assert "- restore a\n- restore b\n- delete c" in screen.documents[-1]
     assert "-2\n+1" in screen.documents[-1]
     assert contents(workspace) == {"a": "2", "b": "2", "c": "2"}
-    assert "second" in await screen.type("/rewind 2", "Conversation and files")
+    await screen.type("/rewind 2", "Conversation and files")
+    assert screen.draft == "second"
     assert contents(workspace) == {"a": "1", "b": "1"}
     await screen.type("/rewind undo", "Conversation and files")
     assert contents(workspace) == {"a": "2", "b": "2", "c": "2"}
     await screen.type("/rewind 1", "Files only")
     assert (contents(workspace), screen.agent.history.messages[-1].text) == ({}, "two")
+    assert screen.draft == "second"
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,9 @@ class Person:
     async def switch_to(self, agent):
         await self.harness.resume(agent.id)
 
+    def put_back(self, message):
+        pass
+
     async def crash(self):
         """As after kill -9: the log ends somewhere in its last events."""
         path = self.harness.agent.session.journal.path

@@ -98,6 +98,10 @@ class Thread:
     async def switch_to(self, agent: Agent) -> None:
         raise DshError(f"open session {agent.id} from the editor's list of threads.")
 
+    def put_back(self, message: str) -> None:
+        """The protocol cannot reach the editor's input."""
+        self.send(chunk(CHUNKS["text"], f"You had written: {message}\n\n"))
+
     async def _work(self, content: Sequence[Part]) -> Outcome:
         agent, line = self.agent, text_of(content).strip()
         if line.startswith("/") and line.split()[0][1:] in self._commands():

@@ -46,7 +46,7 @@ class Terminal:
         self._out = self.kept.out
         self._sent: asyncio.Queue[Sent] = asyncio.Queue()
         self._editor = Editor(ctx, self.kept.draft, lambda: self._out.changed())
-        self._sender = Sender(ctx, self, self._out, self.kept.asker, self._editor.put_back)
+        self._sender = Sender(ctx, self, self._out, self.kept.asker)
         self.view = View(self.kept, self._editor, self._sender.errands.values(), self._ring)
         self.display = Display(self._editor.buffer, self._out, self.view.prepare, self.view.compose)
         self.display.app.key_bindings = key_bindings(self, self._editor)
@@ -94,6 +94,9 @@ class Terminal:
         if messages:
             self._editor.put_back("\n".join(it.text for it in messages))
         return bool(messages)
+
+    def put_back(self, message: str) -> None:
+        self._editor.put_back(message)
 
     def control_c(self) -> None:
         if self.view.dialog:

@@ -80,9 +80,10 @@ class Editor:
         return text
 
     def put_back(self, text: str) -> None:
-        """Put text before the draft."""
+        """Put a message before the draft. It stays a message, whatever it starts with."""
         self.save()
         text = self._folded(text)
+        text = f" {text}" if text.startswith(("/", "!")) else text
         self._draft.document = Document("\n".join(filter(None, [text, self._draft.document.text])))
         if not self.lent:
             self.buffer.reset(self._draft.document)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any, NamedTuple
 
 from dsh.agent import Agent
@@ -43,14 +43,12 @@ class Sender:
         screen: Screen,
         out: Scrollback,
         asker: Asker,
-        put_back: Callable[[str], object],
     ) -> None:
         self.errands: dict[asyncio.Task[None], Errand] = {}
         self._ctx = ctx
         self._screen = screen
         self._out = out
         self._asker = asker
-        self._put_back = put_back
 
     async def send(self, agent: Agent, sent: Sent) -> None:
         """What cannot be sent goes back into the input."""
@@ -66,10 +64,10 @@ class Sender:
                 send = agent.followup if sent.later or agent.phase == "idle" else agent.steer
                 send([Text(text), *self._images(agent, text)])
             else:
-                self._put_back(text)
+                self._screen.put_back(text)
         except DshError as error:
             self._out.notice(str(error), "error")
-            self._put_back(text)
+            self._screen.put_back(text)
 
     async def has_key(self, agent: Agent) -> bool:
         """Asks for one if it is missing."""

@@ -15,6 +15,10 @@ class Screen(Protocol):
         """Show another session from now on."""
         ...
 
+    def put_back(self, message: str) -> None:
+        """Put a message in the input, for the user to edit and send."""
+        ...
+
 
 class Invocation(NamedTuple):
     name: str

@@ -50,7 +50,10 @@ async def converse(invocation: Invocation) -> str:
             raise DshError("files have changed since the preview, so nothing was done.")
     if (overwrite := await _conflicts(agent, preview.conflicts)) is None:
         return _UNCHANGED
-    return "\n\n".join(_outcome(preview, await rewind.apply(agent, preview, overwrite)))
+    applied = await rewind.apply(agent, preview, overwrite)
+    if preview.prompt and preview.dropped_turns:
+        invocation.screen.put_back(preview.prompt)
+    return "\n\n".join(_outcome(preview, applied))
 
 
 async def _ask(agent: Agent, question: Question, document: str = "") -> Answer:
@@ -123,8 +126,6 @@ def _outcome(preview: Preview, applied: Applied) -> Iterator[str]:
         yield f"Kept as they are:\n\n{_list(applied.kept)}"
     if applied.failed:
         yield f"Could not be put back:\n\n{_list(applied.failed)}"
-    if preview.prompt and preview.what != "files":
-        yield f"You had written:\n\n{fenced(preview.prompt[:2000], 'text')}"
 
 
 def _list(items: Sequence[str]) -> str:

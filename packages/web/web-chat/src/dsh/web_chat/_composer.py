@@ -66,9 +66,13 @@ class _Output(NamedTuple):
 
 class _Screen:
     switched: Agent | None = None
+    draft = ""
 
     async def switch_to(self, agent: Agent) -> None:
         self.switched = agent
+
+    def put_back(self, message: str) -> None:
+        self.draft = message
 
 
 class Composer:
@@ -142,7 +146,7 @@ class Composer:
             steers = agent.phase == "running" and form.when == "steer"
             agent.steer(content) if steers else agent.followup(content)
         shown = screen.switched or (agent if is_used(agent) and not was_used else None)
-        return Reply(go=f"/s/{shown.id}" if shown else "")
+        return Reply(go=f"/s/{shown.id}" if shown else "", draft=screen.draft)
 
     def _attach(self, agent: Agent, file: _File) -> Part:
         if file.type.startswith("image/") and file.type != "image/svg+xml":
