@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import accumulate, repeat
 from pathlib import Path
 
@@ -34,7 +35,7 @@ from dsh.history import (
 )
 from dsh.llm import AssistantMessage, Call, Text, ToolMessage, Usage, UserMessage
 from dsh.session import Session, Sessions
-from dsh.testing import Cli, Model, User, call
+from dsh.testing import Cli, Model, Tty, User, call
 
 RANDOM = random.Random(1)
 WORDS = ["the", "数据库", *("".join(RANDOM.choices("abcdefghijklm", k=6)) for _ in range(20_000))]
@@ -78,10 +79,11 @@ async def fill(user: User, count: int, steps: int) -> None:
     await host.tree.close()
 
 
-def measure(cli: Cli, runs: int, expected: str, *arguments: str) -> tuple[float, float]:
-    def cpu() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
+
+def measure(cli: Cli, runs: int, expected: str, *arguments: str) -> tuple[float, float]:
     def samples() -> Iterator[tuple[float, float]]:
         for _ in range(runs):
             began, used = time.perf_counter(), cpu()
@@ -97,6 +99,25 @@ def measure(cli: Cli, runs: int, expected: str, *arguments: str) -> tuple[float,
                 raise SystemExit(f"dsh {arguments} did not do the work: {done.stderr[-500:]!r}")
 
     walls, cpus = zip(*samples(), strict=True)
+    return statistics.median(walls), statistics.median(cpus)
+
+
+def in_terminal(user: User, name: str, runs: int) -> tuple[float, float]:
+    """Until the end of the conversation is drawn, and a key typed after that is too."""
+
+    def sample() -> tuple[float, float]:
+        cli, began, used = Cli(user), time.perf_counter(), cpu()
+        tty = Tty(partial(cli.start, "--resume", name, env={"TERM": "xterm-256color"}), 100, 40)
+        tty.until(lambda: b"done" in tty.raw)
+        tty.type("§")
+        tty.until(lambda: "§".encode() in tty.raw)
+        wall = time.perf_counter() - began
+        tty.process.kill()
+        tty.wait()
+        tty.close()
+        return wall * 1000, (cpu() - used) * 1000
+
+    walls, cpus = zip(*(sample() for _ in range(runs)), strict=True)
     return statistics.median(walls), statistics.median(cpus)
 
 
@@ -125,6 +146,7 @@ def resuming(user: User, model: Model, steps: int, runs: int) -> None:
     for name in ("whole", "compacted"):
         times = measure(cli, runs, "done", "headless", "--resume", name, "go")
         row(f"resume {steps:,} steps, {name}, to the answer", times)
+        row(f"resume {steps:,} steps, {name}, in the terminal", in_terminal(user, name, runs))
     row(f"show {steps:,} steps", measure(cli, 1, "Cache hits", "session", "show", "compacted"))
 
 
