@@ -15,7 +15,12 @@ from dsh.tools import ToolCall, tools_output
 if TYPE_CHECKING:
     from ._app import Terminal
 
-_RELOAD_LEVELS = {"committed": "success", "rolled-back": "error", "broken": "error"}
+_RELOAD_LEVELS = {
+    "committed": "success",
+    "unchanged": "success",
+    "rolled-back": "error",
+    "broken": "error",
+}
 
 
 def listen(ctx: Context, app: "Terminal") -> None:

@@ -82,6 +82,7 @@ class Engine:
         return await asyncio.shield(task)
 
     async def _reload(self, paths: Collection[Path] | None) -> Reloaded:
+        refused = set(self.saves.rejected)
         saved = await self.saves.find(paths)
         if paths is None:
             self._not_again.clear()
@@ -97,6 +98,9 @@ class Engine:
                 return report("needs-restart", text)
             self._publish(report("needs-restart", text))
         if not saved:
+            if refused - self.saves.rejected.keys():  # or the last word on screen is the error
+                mended = report("unchanged", "The edit is taken back: what is saved is what runs.")
+                self.host.tree.ctx.emit(reload_done, mended)
             return report("unchanged", "Nothing has changed.")
         # An edit that was rejected may work with this one. If not, it must not block this one.
         earlier = {unit: it for unit, it in self.saves.rejected.items() if unit not in saved}
