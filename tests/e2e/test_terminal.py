@@ -251,6 +251,56 @@ def test_questions_and_a_plan_review(app, model):
     assert "plan mode" not in terminal.screen[-3]
 
 
+def test_a_question_too_long_for_the_window_is_printed_whole(app, model):
+    question = {"id": "q", "question": "\n".join(f"Point {n}." for n in range(40))}
+    model.script = [call("ask_user_question", questions=[question]), "Noted."]
+    terminal = app("go on")
+    terminal.expect("esc skip")
+    assert re.findall(r"Point (\d+)", terminal.text) == [str(n) for n in range(40)]
+    finish(terminal, "fine", "Noted.")
+
+
+@pytest.mark.parametrize("rows", [3, 4, 6])
+def test_a_low_window_shows_the_option_that_enter_would_pick(app, model, rows):
+    options = [{"label": it, "description": "wordy " * 40} for it in ("Red", "Green", "Blue")]
+    question = {"id": "q", "question": "Which one?", "options": options}
+    model.script = [call("ask_user_question", questions=[question])]
+    terminal = app(size=(60, 24))
+    terminal.resize(60, rows)
+    terminal.send("go")
+    for chosen in ("› 1. Red", "› 2. Green", "› 3. Blue", "› 4. Something else"):
+        terminal.until(lambda chosen=chosen: chosen in "".join(terminal.screen), chosen)
+        terminal.type(DOWN)
+
+
+def test_copy_export_and_rewind(app, model, user):
+    model.script = ["It is **好**.", "Again."]
+    terminal = app("!touch never")
+    terminal.expect("It is 好.")
+    terminal.expect(IDLE)
+    finish(terminal, "/copy", "clipboard")
+    assert b"\x1b]52;c;" + base64.b64encode("It is **好**.".encode()) + b"\x07" in terminal.raw
+    finish(terminal, "/export talk.md", "Saved")
+    assert "It is **好**." in (user.workspace / "talk.md").read_text()
+    terminal.send("/rewind 1 conversation")
+    terminal.expect("What goes back?")
+    terminal.type("1")
+    terminal.expect("›  !touch never")
+    finish(terminal, " mind", "Again.")
+    assert said(user)[-1] == " !touch never mind"
+
+
+def test_taking_a_broken_edit_back_is_acknowledged(app, user):
+    source = "from dsh.core import plugin\n@plugin\ndef idle() -> None: ...\n"
+    user.write_plugin("idle", source)
+    terminal = app()
+    finish(terminal, "/reload", "Nothing has changed.")
+    user.write_plugin("idle", source + "def (")
+    terminal.expect("SyntaxError")
+    user.write_plugin("idle", source)
+    terminal.expect("✓ The edit is taken back")
+
+
 def test_todos_goals_jobs_and_subagents_are_shown(app, model, user):
     todos = [{"content": "Dig", "status": "in_progress"}, {"content": "Fill", "status": "pending"}]
     calls = [
@@ -484,3 +534,14 @@ def test_a_terminal_that_rewraps_is_left_with_one_prompt_and_every_line(
             )
     finally:
         tmux("kill-server")
+
+
+def test_the_cursor_waits_above_a_paragraph_that_streams(app, model):
+    """So the paragraph can be erased, however the terminal has rewrapped it."""
+    model.script = [Reply(["word " * 50 + "last", "!"], hold=Hold(after=2))]
+    terminal = app("go on")
+    terminal.expect("last")
+    assert terminal.cursor == (0, [it[:4] for it in terminal.screen].index("word") - 1)
+    terminal.type("ab")
+    terminal.expect("› ab")
+    assert terminal.cursor == (6, terminal.screen.index("│ › ab"))

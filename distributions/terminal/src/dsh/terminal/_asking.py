@@ -16,6 +16,8 @@ from ._diff import diff_lines
 from ._lines import ACCENT, DOT, Line, clean, wrap
 from ._scrollback import CALL, Scrollback
 
+_LONG_QUESTION = 400  # characters
+
 
 class Asker:
     """One series at a time, so that what is printed stands right above its own dialog."""
@@ -60,16 +62,18 @@ class Asker:
             for number, it in enumerate(questions, 1):
                 header = f"{it.header} {number}/{len(questions)}" if questions[1:] else it.header
                 field = "Something else…" if it.options else "Your answer"
+                asked = it.question
+                if len(asked) > _LONG_QUESTION or asked.count("\n") > 3:  # a dialog cannot scroll
+                    self._out.say(asked, first=("? ", ACCENT))
+                    asked = "Your answer?"
                 dialog = Dialog(
-                    header.strip(), it.question, it.options, field=field, multiple=it.multi_select
+                    header.strip(), asked, it.options, field=field, multiple=it.multi_select
                 )
                 indexes, text = await self._ask(dialog) or Picked()
                 labels = tuple(it.options[at].label for at in indexes)
                 answers.append(Answer(it.id, labels, text))
                 if words := "; ".join(filter(None, (*labels, text))):
-                    self._out.say(
-                        (f"{it.question} ", "dim"), words, first=("? ", ACCENT), group="answer"
-                    )
+                    self._out.say((f"{asked} ", "dim"), words, first=("? ", ACCENT), group="answer")
         return answers
 
     async def set_up(self, agent: Agent) -> bool:

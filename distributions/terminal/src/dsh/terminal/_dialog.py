@@ -91,6 +91,8 @@ class Dialog:
         label = (self.field, "dim" if self.typing else "")
         if self.field and not self.typing:
             rows.append(row(self._lead(len(self.options)), label, width=width - 2))
+        if len(above) + len(rows) > (room := height - 1 - self.typing):
+            rows = [] if self.typing else options[self.cursor][: max(room - 1, 1)]
         keys = ["↑↓ move"] * bool(self.options) + ["space tick"] * self.multiple
         help = " · ".join([*keys, "enter confirm", f"esc {self.escape}"])
         return Frame(

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Point
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.layout import ConditionalContainer, Dimension, HSplit, Layout, Window
+from prompt_toolkit.layout import ConditionalContainer, Container, Dimension, HSplit, Layout, Window
 from prompt_toolkit.layout.controls import BufferControl, UIContent, UIControl
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.layout.screen import Screen
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.renderer import print_formatted_text
@@ -36,6 +38,9 @@ class Frame(NamedTuple):
     below: Sequence[Line] = ()
     secret: bool = False
     moving: bool = False  # it needs drawing again soon, even if nothing happens
+    # The real cursor waits, hidden, at the top of the region. However the terminal then rewraps
+    # the lines below it, and however late it says so, erasing starts at the right one.
+    anchored: bool = False
 
 
 class _Output(Vt100_Output):
@@ -68,6 +73,18 @@ class _Lines(UIControl):
         return UIContent(self._lines().__getitem__, len(self._lines()), show_cursor=False)
 
 
+class _Region(HSplit):
+    def __init__(self, windows: Sequence[Container], anchored: Callable[[], bool]) -> None:
+        super().__init__(windows)
+        self._anchored = anchored
+
+    def write_to_screen(self, screen: Screen, *arguments: Any, **options: Any) -> None:
+        super().write_to_screen(screen, *arguments, **options)
+        if self._anchored():
+            screen.cursor_positions = dict.fromkeys(screen.cursor_positions, Point(0, 0))
+            screen.show_cursor = False
+
+
 class Display:
     def __init__(
         self,
@@ -97,7 +114,7 @@ class Display:
             Window(_Lines(lambda: self._frame.below), dont_extend_height=True),
         ]
         self.app = _Application(
-            Layout(HSplit(windows), self._field),
+            Layout(_Region(windows, lambda: self._frame.anchored), self._field),
             output=self._output,
             erase_when_done=True,
             include_default_pygments_style=False,

@@ -71,6 +71,10 @@ class Transcript:
         self._goal: Goal | None = None
 
     @property
+    def writing(self) -> bool:
+        return self._stream is not None
+
+    @property
     def doing(self) -> str:
         if self._running:
             return "Running"

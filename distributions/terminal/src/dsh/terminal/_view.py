@@ -48,15 +48,19 @@ class View:
         hint = _RUNNING_HINT if kept.running else "Ask anything"
         if text:
             hint = usage_of(kept.agent, text) if kept.agent else ""
+        # Not while there is text: input methods open at the real cursor.
+        anchored = bool(not text and kept.transcript and kept.transcript.writing)
+        cursor = (hint[:1], "reverse" if anchored else "dim")
         top, side, bottom = edges("magenta" if text.startswith("!") else ACCENT)
         settings = _status.settings(kept.agent, width - 3) if kept.agent else []
         menu = self._editor.menu.lines(width - 2) if self._editor.menu else ()
         return Frame(
             [*above, [], *activity, [*row(top), *settings]],
             row(side, ("› ", f"bold {ACCENT}")),
-            row((hint, "dim"), width=max(width - 6 - len(text), 0)),
+            row(cursor, (hint[1:], "dim"), width=max(width - 6 - len(text), 0)),
             [row(bottom, *self._footer(leaving), width=width), *([*row("  "), *it] for it in menu)],
             moving=bool(activity or leaving or self._errands or kept.asker.dialog),
+            anchored=anchored,
         )
 
     def _footer(self, leaving: bool) -> list[Part]:

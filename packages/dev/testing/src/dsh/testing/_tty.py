@@ -45,6 +45,13 @@ class Tty:
         window = self.screen
         return "\n".join([*self._scrolled, *window])
 
+    @property
+    def cursor(self) -> tuple[int, int]:
+        """Its column and row in the window, from 0."""
+        _ = self.screen
+        cursor = self._emulator[0].cursor
+        return cursor.x, cursor.y
+
     def type(self, keys: str) -> None:
         data = keys.encode()
         while data:
