@@ -56,6 +56,6 @@ def terminal(ctx: Context, agents: Agents, config: Config) -> App:
             taken.append(await _take_streams())
             return await build(taken[0]).run()
 
-    if os.isatty(1):  # now, while the garbage collector is still off
+    if os.isatty(1):  # a guess as yet, so as to import while the garbage collector is still off
         importlib.import_module("._app", __package__)
     return build(taken[0]) if taken else FirstStart()
