@@ -222,3 +222,23 @@ async def test_deepseek_sends_effort_and_reads_cache_usage(harness, model, flags
     assert sent.get("reasoning_effort") == effort
     usage = harness.agent.progress.reply.usage
     assert usage.cache_read_tokens > usage.input_tokens
+
+
+async def test_a_thought_in_pieces_goes_back_whole_with_its_signature(ran, harness, model):
+    thought = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+    sealed = [{"type": "reasoning.encrypted", "data": it, "index": 0} for it in "ab"]
+    pieces = [
+        {**thought, "text": "Let", "signature": ""},
+        {**thought, "text": " me.", "signature": None},
+        {**thought, "signature": "s1"},
+        {**thought, "text": "Again.", "signature": "s2"},
+        *sealed,
+    ]
+    deltas = [{"reasoning_details": [it]} for it in pieces]
+    model.script = [Raw(stream(*deltas, fragment(A, "note", id="x"))), "done"]
+    await harness.run("go")
+    assert assistants(model.last)[0]["reasoning_details"] == [
+        {**thought, "text": "Let me.", "signature": "s1"},
+        {**thought, "text": "Again.", "signature": "s2"},
+        *sealed,
+    ]

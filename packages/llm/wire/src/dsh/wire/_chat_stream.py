@@ -1,6 +1,7 @@
 """Chat Completions: from a stream of chunks to a reply, however the server splits its calls."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ from ._faults import stream_error
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+_UNSET = (None, "")
 
 
 class _Function(msgspec.Struct):
@@ -97,6 +99,7 @@ class ChatDecoder:
         self._by_index: dict[int, _Draft] = {}
         self._announced = 0
         self._opaque: Json = {}
+        self._details: list[Json] = []
         self._usage: Json = {}
         self._finish: str | None = None
 
@@ -142,7 +145,8 @@ class ChatDecoder:
             raise ModelError("server", f"the server broke off the reply ({self._finish}).")
         blocks = (Reasoning(self._flows[0].text), Text(self._flows[1].text))
         content = (*(it for it in blocks if it.text), *(draft.call() for draft in self._drafts))
-        message = AssistantMessage(content, opaque=self._opaque or None)
+        details = {"reasoning_details": _whole_details(self._details)} if self._details else {}
+        message = AssistantMessage(content, opaque=self._opaque | details or None)
         return Reply(message, _usage(self._usage), _FINISHES.get(self._finish or "", "stop"))
 
     def _beside_text(self, delta: _Delta) -> None:
@@ -152,8 +156,7 @@ class ChatDecoder:
                 self._opaque["reasoning_field"] = (
                     "reasoning" if delta.reasoning else "reasoning_text"
                 )
-        if delta.reasoning_details:
-            self._opaque.setdefault("reasoning_details", []).extend(delta.reasoning_details)
+        self._details += delta.reasoning_details or ()
         if delta.refusal:
             self._text.append(delta.refusal)
         for fragment in delta.tool_calls or ():
@@ -188,6 +191,26 @@ class ChatDecoder:
             if fragment.index is not None:
                 self._by_index[fragment.index] = draft
         return draft
+
+
+def _whole_details(fragments: Sequence[Json]) -> list[Json]:
+    """OpenRouter streams a thought in pieces, and its signature holds only for all of it."""
+    details: list[Json] = []
+    for (kind, _), run in groupby(fragments, lambda it: (it.get("type"), it.get("index"))):
+        if kind not in ("reasoning.text", "reasoning.summary"):
+            details += run
+            continue
+        field = kind.removeprefix("reasoning.")
+        blocks: list[list[Json]] = []
+        for piece in run:
+            if not blocks or (blocks[-1][-1].get("signature") and piece.get(field)):
+                blocks.append([])
+            blocks[-1].append(piece)
+        for pieces in blocks:
+            given = {key: it for piece in pieces for key, it in piece.items() if it not in _UNSET}
+            text = "".join(str(piece.get(field) or "") for piece in pieces)
+            details.append(pieces[0] | given | {field: well_formed(text)})
+    return details
 
 
 def _usage(usage: Json) -> Usage:
