@@ -109,3 +109,15 @@ def test_a_collector_that_refuses_costs_one_warning(cli, model, collector):
     assert result.stderr.splitlines()[1:] == [
         "dsh: Traces were lost: the collector did not take them. Check its URL and headers."
     ]
+
+
+def test_a_private_authority_is_trusted(cli, model, authority):
+    certificate, context = authority
+    model.script = ["Hi."]
+    with Collector() as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        env = {"DSH_TELEMETRY_OTLP_URL": server.url.replace("http", "https")}
+        result = cli.headless("Hi.", env=env | {"SSL_CERT_FILE": str(certificate)})
+        server.shutdown()
+    assert server.spans, result.stderr

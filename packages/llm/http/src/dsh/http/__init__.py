@@ -1,18 +1,21 @@
 """One HTTP client for all plugins. It obeys the usual proxy and CA variables."""
 
+import asyncio
 import importlib
+import io
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from dsh.core import DshError, plugin, service
+from dsh.core import ConfigError, DshError, plugin, service
 
 if TYPE_CHECKING:
     import aiohttp
 
 CONNECT_SECONDS = 20.0
+_PIECE = 1 << 20  # aiohttp warns of a larger body that it cannot send piece by piece
 _HEADER = 65_536  # bytes; real sites send longer ones than aiohttp accepts by default
 
 
@@ -40,18 +43,25 @@ class Response(NamedTuple):
 
 
 def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for `url`. Every transport asks here."""
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return None
     from urllib.request import getproxies, proxy_bypass
 
     address = urlsplit(url)
     proxies = getproxies()
     proxy = proxies.get(address.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(address.netloc):
+    names = (address.netloc.rpartition("@")[2], address.hostname or "")  # with its port, and bare
+    if not proxy or any(map(proxy_bypass, names)):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _uses_proxy() -> bool:
-    return any(name.lower().endswith("_proxy") for name in os.environ)
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    if (kind := proxy.partition("://")[0].lower()) not in ("http", "https"):
+        raise ConfigError(
+            f"dsh cannot use a {kind} proxy. Set {address.scheme}_proxy to an http:// one, "
+            f"or add {address.hostname} to no_proxy."
+        )
+    return proxy
 
 
 @asynccontextmanager
@@ -61,11 +71,14 @@ async def _exchange(
     import aiohttp
 
     try:
-        async with request as response:
+        async with AsyncExitStack() as stack:
+            # aiohttp's clock starts once the body is sent, which a deaf server never allows.
+            async with asyncio.timeout(2 * idle_seconds):
+                response = await stack.enter_async_context(request)
             yield Response(response.status, response.headers, response.content.iter_any())
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
         raise HttpError(str(error), connected=False) from None
-    except aiohttp.SocketTimeoutError:
+    except TimeoutError:
         raise HttpError(f"nothing came for {idle_seconds:g} s", connected=True) from None
     except aiohttp.ClientPayloadError:
         raise HttpError("the connection was cut", connected=True) from None
@@ -98,10 +111,10 @@ class Http:
                 connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=1 << 20
             )
         if url not in self._proxies:  # aiohttp's own look-up takes a thread for each request
-            self._proxies[url] = proxy_for(url) if _uses_proxy() else None
+            self._proxies[url] = proxy_for(url)
         request = self._session.post(
             url,
-            data=body,
+            data=body if len(body) <= _PIECE else io.BytesIO(body),
             headers=headers,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=idle_seconds),
             proxy=self._proxies[url],
@@ -128,7 +141,7 @@ class Http:
         from ._pinning import PinnedResolver, look_up, parse_url
 
         target = parse_url(url)
-        host, proxy = target.raw_host or "", proxy_for(str(target)) if _uses_proxy() else None
+        host, proxy = target.raw_host or "", proxy_for(str(target))
         if not (addresses := await look_up(host)) and not proxy:
             raise HttpError(f"the name {host} does not resolve", connected=False)
         vet(host, addresses)

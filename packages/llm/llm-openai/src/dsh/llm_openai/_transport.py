@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from dsh.http import CONNECT_SECONDS, HttpError, Response
+from dsh.http import CONNECT_SECONDS, HttpError, Response, proxy_for
 
 if TYPE_CHECKING:
     import openai
@@ -26,7 +26,12 @@ class SdkTransport:
             base_url=url,
             max_retries=0,
             timeout=httpx2.Timeout(self._idle_seconds, connect=CONNECT_SECONDS),
-            http_client=httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None)),
+            # Left to itself, httpx2 fails on a SOCKS proxy that this URL would not even use.
+            http_client=httpx2.AsyncClient(
+                transport=httpx2.AsyncHTTPTransport(
+                    proxy=proxy_for(url), limits=httpx2.Limits(max_connections=None)
+                )
+            ),
         )
         headers = dict.fromkeys(self._client.default_headers, openai.omit) | {
             "Authorization": f"Bearer {key}" if key else openai.omit,
@@ -52,7 +57,15 @@ class SdkTransport:
                 await raw.aclose()
         except (openai.APIConnectionError, httpx2.RequestError) as error:
             cause = error.__cause__ if isinstance(error, openai.APIError) else error
-            unreached = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol)
+            if isinstance(cause, httpx2.ReadTimeout | httpx2.WriteTimeout):
+                text = f"nothing came for {self._idle_seconds:g} s"
+                raise HttpError(text, connected=True) from None
+            unreached = (
+                httpx2.ConnectError,
+                httpx2.ConnectTimeout,
+                httpx2.ProxyError,
+                httpx2.UnsupportedProtocol,
+            )
             text = str(cause) or type(cause).__name__
             raise HttpError(text, connected=not isinstance(cause, unreached)) from None
 

@@ -35,7 +35,7 @@ class Endpoint:
         self.key_name = key_name
         self.models = catalog.models
         self.info = catalog.info
-        self._base_url = base_url.strip().rstrip("/")
+        self.base_url = base_url.strip().rstrip("/")
         self._make_codec = codec
         self._post = post
         self._credentials = credentials
@@ -46,7 +46,7 @@ class Endpoint:
 
     @cached_property
     def _url(self) -> str:
-        return self._base_url + self._codec.path
+        return self.base_url + self._codec.path
 
     def encode(self, request: Request) -> Body:
         return self._codec.encode(request)
@@ -77,7 +77,11 @@ class Endpoint:
             if error.connected:
                 raise ModelError("stream", f"{self._host}: {error}.") from None
             self.check()
-            remedy = "Check the base URL, the network and any proxy."
+            remedy = (
+                "If a private authority signed it, name that one's file in SSL_CERT_FILE."
+                if "CERTIFICATE_VERIFY_FAILED" in str(error)
+                else "Check the base URL, the network and any proxy."
+            )
             raise ModelError(
                 "unreachable", f"cannot reach {self._host}: {error}. {remedy}"
             ) from None

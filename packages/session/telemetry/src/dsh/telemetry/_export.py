@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
@@ -17,6 +18,11 @@ from dsh.session import session_event
 from ._spans import Spans
 
 _TIMEOUT = 2.0  # seconds for a batch, with its retries
+_CERTIFICATES = (
+    "OTEL_EXPORTER_OTLP_CERTIFICATE",
+    "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE",
+    "REQUESTS_CA_BUNDLE",
+)
 
 
 class _Exporter(OTLPSpanExporter):
@@ -34,7 +40,10 @@ def export(ctx: Context, url: str, headers: Mapping[str, str], content: bool) ->
     logger.addHandler(silence)
     ctx.defer(lambda: logger.removeHandler(silence))
 
-    exporter = _Exporter(url, headers=dict(headers), timeout=_TIMEOUT)
+    # The library knows only its own variables for a private authority, and those of `requests`.
+    own = any(os.environ.get(name) for name in _CERTIFICATES)
+    authority = None if own else os.environ.get("SSL_CERT_FILE")
+    exporter = _Exporter(url, authority, headers=dict(headers), timeout=_TIMEOUT)
     provider = TracerProvider(resource=Resource({"service.name": "dsh"}), shutdown_on_exit=False)
     provider.add_span_processor(BatchSpanProcessor(exporter, 16_384, 1000, 2048))
     warned = False
