@@ -95,3 +95,14 @@ async def test_a_deepseek_reply_without_a_search_is_a_failure(harness, serve, mo
 async def test_a_chosen_provider_is_never_swapped_for_another(harness):
     await harness.start(patch=[{"id": "tool-web", "config": {"search_provider": "exa"}}])
     assert "must set EXA_API_KEY." in (await harness.call("web_search", queries=["one"])).text
+
+
+@pytest.mark.parametrize("path", ["", "/v1", "/anthropic"])
+async def test_a_gateways_key_goes_to_the_gateway_and_the_search_is_priced(harness, serve, path):
+    async def handler(received):
+        return web.json_response(deepseek(received, await received.json())[2])
+
+    gateway = {"base_url": await serve(handler) + path}
+    await harness.start(patch=[{"id": "llm-deepseek", "config": gateway}])
+    assert URL in (await harness.call("web_search", queries=["one"])).text
+    assert [it["data"]["cost"] > 0 for it in harness.events("request/usage")] == [True]

@@ -7,12 +7,15 @@ import msgspec
 
 from dsh.history import SideUsage
 from dsh.http import Http, HttpError
-from dsh.llm import Json, Usage
+from dsh.llm import Json, Models, Provider, Usage
 from dsh.tools import ToolCall, ToolError
 from dsh.web_search import Hit
+from dsh.wire import Endpoint
 
 T = TypeVar("T")
 _MAX_BYTES = 10_000_000
+_DEEPSEEK_URL = "https://api.deepseek.com"
+_DEEPSEEK_MODEL = "deepseek-flash"
 _IDLE_SECONDS = 600.0  # the tool's own limit comes first
 
 
@@ -102,16 +105,19 @@ async def _perplexity(account: Account, query: str, count: int, _: ToolCall) -> 
 async def _deepseek(account: Account, query: str, _: int, call: ToolCall) -> list[Hit]:
     """DeepSeek has no search endpoint: a model searches, and the sources are in its reply."""
     body: Json = {
-        "model": "deepseek-flash",
+        "model": _DEEPSEEK_MODEL,
         "max_tokens": 4096,
         "messages": [{"role": "user", "content": f"Search the web, and cite sources for: {query}"}],
         "tools": [{"type": "web_search_20250305", "name": "web_search", "max_uses": 3}],
     }
+    ctx = call.agent.ctx
+    chat = ctx.require(Models).providers(ctx).get("deepseek-anthropic")
     headers = {"x-api-key": account.key, "anthropic-version": "2023-06-01"}
-    reply = await account.post(_messages_url(account.base_url), headers, body, _Message)
+    reply = await account.post(_messages_url(account, chat), headers, body, _Message)
     used = reply.usage
     usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_input_tokens or 0)
-    call.agent.session.append(SideUsage("web search", usage))
+    price = chat.info(_DEEPSEEK_MODEL).price if chat else None
+    call.agent.session.append(SideUsage("web search", usage, price and price.of(usage)))
     outcomes = [it.content for it in reply.content if it.type == "web_search_tool_result"]
     if not (lists := [it for it in outcomes if isinstance(it, list)]):
         codes = ", ".join(it.error_code for it in outcomes if isinstance(it, _Refusal))
@@ -121,12 +127,15 @@ async def _deepseek(account: Account, query: str, _: int, call: ToolCall) -> lis
     return sorted(hits.values(), key=lambda hit: not hit.snippet)
 
 
-def _messages_url(configured: str | None) -> str:
-    base = configured or os.environ.get("DEEPSEEK_SEARCH_BASE_URL")
-    if not base:  # the key may belong to a gateway, so it goes where the chat requests go
-        chat = os.environ.get("DEEPSEEK_BASE_URL") or "https://api.deepseek.com"
-        base = f"{_root(chat).removesuffix('/anthropic')}/anthropic"
-    return f"{_root(base)}/v1/messages"
+def _messages_url(account: Account, chat: Provider | None) -> str:
+    """The key may belong to a gateway, so it goes where chat requests take it."""
+    if base := account.base_url or os.environ.get("DEEPSEEK_SEARCH_BASE_URL"):
+        return f"{_root(base)}/v1/messages"
+    if isinstance(chat, Endpoint):
+        base = chat.base_url if chat.key_name == account.variable else _DEEPSEEK_URL
+    else:
+        base = os.environ.get("DEEPSEEK_BASE_URL") or _DEEPSEEK_URL
+    return f"{_root(base).removesuffix('/anthropic')}/anthropic/v1/messages"
 
 
 def _root(url: str) -> str:
