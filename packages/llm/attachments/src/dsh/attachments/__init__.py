@@ -6,7 +6,6 @@ from dsh.core import DshError, Home, plugin, service, write_whole
 from dsh.llm import Image
 
 MAX_BYTES = 20 * 1024**2
-MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @service("attachments")
