@@ -28,7 +28,9 @@ class _Domain:
         above |= {"/", "/dev"}  # root could read any hidden file from its disk's device
         self._ancestors = {it for it in above if not within(it, policy.hidden)}
         # POSIX semaphores, which process pools need, are files in /dev/shm.
-        self._writable = (*policy.writable, *({"/dev/shm"} - self._ancestors))
+        # It stays shut if TMPDIR is there, with the files of dsh and of other sessions.
+        shut = "/dev/shm" in self._ancestors or within(policy.temp, ("/dev/shm",))
+        self._writable = policy.writable if shut else (*policy.writable, "/dev/shm")
         self._state: list[int | None] = []
         self._thread: kernel.ConfinedThread | None = None
 
