@@ -94,6 +94,13 @@ def test_add_and_remove_reach_a_running_dsh(cli, model, user, index):
     assert not list((user.dsh_home / "site").iterdir())
 
 
+def test_add_leaves_an_opt_in_plugin_out_of_sessions(cli, user, index):
+    files = {"greeter.py": GREET.replace("@plugin", "@plugin(opt_in=True)")}
+    wheel(index, "greeter", files, points=POINTS)
+    assert cli.run("plugin", "add", "greeter").stdout == "Installed greeter 1.0.\n"
+    assert "Enabled greet" in cli.run("plugin", "enable", "greet").stdout
+
+
 def test_upgrades_reach_a_running_dsh(cli, tty, model, user, index):
     def add(version, module, source, point="greet", library="1.0"):
         points = f"[dsh.plugins]\n{point} = {module}\n"

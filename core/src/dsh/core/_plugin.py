@@ -25,11 +25,14 @@ class Need(NamedTuple):
 class Plugin:
     """What `@plugin` makes of a function."""
 
-    def __init__(self, function: Callable[..., object], guard: bool, acts: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., object], guard: bool, acts: bool = False, opt_in: bool = False
+    ) -> None:
         self.function = function
         self.name: str = function.__name__
         self.guard = guard
         self.acts = acts
+        self.opt_in = opt_in
         self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
             function
         )
@@ -93,16 +96,22 @@ _Decorator = Callable[[Callable[..., object]], Plugin]
 def plugin(function: Callable[..., object], /) -> Plugin: ...
 @overload
 def plugin(
-    *, guard: bool = False, acts: bool = False
+    *, guard: bool = False, acts: bool = False, opt_in: bool = False
 ) -> Callable[[Callable[..., object]], Plugin]: ...
 def plugin(
-    function: Callable[..., object] | None = None, /, *, guard: bool = False, acts: bool = False
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    guard: bool = False,
+    acts: bool = False,
+    opt_in: bool = False,
 ) -> Plugin | _Decorator:
     """Make a plugin of a function: sync or async, returning its service or yielding it.
 
     While a `guard` is configured but not active, what it guards refuses to run. One that `acts`
     reaches outside the process unasked, as by starting a server, so an inert host does not run it.
+    One that is `opt_in` is not enabled by being installed, as when a command mounts it.
     """
     if function is None:
-        return lambda function: Plugin(function, guard, acts)
-    return Plugin(function, guard, acts)
+        return lambda function: Plugin(function, guard, acts, opt_in)
+    return Plugin(function, guard, acts, opt_in)

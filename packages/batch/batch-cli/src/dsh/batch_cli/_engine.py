@@ -29,7 +29,7 @@ class Engine:
             )
         host.flags, host.trust.everything = dict(options), trust
         row = Row("runner", f"{_PREFIX}{name}")
-        configured = (it for it in host.rows(host.composition) if it.name == row.name)
+        configured = (it for it in host.composition.rows if it.name == row.name)  # though disabled
         self._specs = host.prepare([next(configured, row)])
         if failure := self._specs[0].failure:
             raise ConfigError(f"the engine {name} cannot be loaded: {failure}")

@@ -46,7 +46,7 @@ class TemporalRunner:
         await serve(client, store, config.queue, concurrency, interval, self._trust)
 
 
-@plugin
+@plugin(opt_in=True)
 def runner_temporal(host: Host, config: Config) -> Runner:
     """Runs a batch's tasks on the workers of a Temporal task queue."""
     return TemporalRunner(config, host.trust.everything)

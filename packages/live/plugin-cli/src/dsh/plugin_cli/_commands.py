@@ -1,6 +1,6 @@
 """The subcommands of `dsh plugin`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import click
 import msgspec
 from rich.console import Console
 
-from dsh.core import ConfigError, Home, Host, Rows, nearest, printable, read_yaml
+from dsh.core import ConfigError, Home, Host, Row, Rows, nearest, printable, read_yaml
 from dsh.creations import Creations
 from dsh.session import Sessions
 
@@ -105,11 +105,17 @@ def add(spec: str, editable: bool) -> None:
             f"To use its bundle, add {bundle} to `bundles` in {host.home.profiles}/NAME.yml."
         )
     for name in added.plugins:
-        if all(row.name != name for row in bundled.by_id.values()):
+        if all(row.name != name for row in bundled.by_id.values()) and not _opt_in(host, name):
             try:
                 click.echo(printable(with_tree(partial(_switching.enable, name=name))))
             except ConfigError as error:
                 click.echo(printable(str(error)), err=True)
+
+
+def _opt_in(host: Host, name: str) -> bool:
+    with suppress(ConfigError):  # enabling it reports that
+        return any(it.plugin and it.plugin.opt_in for it in host.prepare([Row(name, name)]))
+    return False
 
 
 @plugin_command.command
