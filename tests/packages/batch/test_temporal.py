@@ -98,10 +98,43 @@ def test_a_worker_without_a_key_leaves_the_task_to_others(cluster):
     batches.write(batches.task("a"))
     client = batches.start()
     keyless.expect("DEEPSEEK_API_KEY")
+    client.expect("a worker cannot run this batch")
     keyless.interrupt()
+    keyless.wait()
+    assert not list(cluster.store.rglob("*.retry"))
     cluster.worker()
     assert client.wait().code == 0
     assert batches.results["a"]["status"] == "completed"
+
+
+def test_a_task_that_loses_its_attempts_ends_in_error(cluster, actor, user):
+    fewer = user.write(
+        "site/sitecustomize.py", "import dsh.temporal._attempt as it; it.MOST_ATTEMPTS = 1"
+    )
+    batches, leaving = cluster.batches, cluster.worker()
+    batches.write(batches.task("a", "hold a"), batches.task("b"))
+    client = batches.start("-j", "1")
+    actor.hold("a").wait()
+    leaving.interrupt()
+    leaving.wait()
+    cluster.worker(env={"PYTHONPATH": str(fewer.parent)})
+    assert client.wait().code == 1
+    assert "attempts were lost" in batches.results["a"]["error"]
+    assert batches.results["b"]["status"] == "completed"
+
+
+def test_cancelling_the_workflow_stops_the_batch(cluster, actor, user):
+    batches, worker = cluster.batches, cluster.worker()
+    batches.write(batches.task("a", "hold a"), batches.task("b"))
+    client = batches.start("-j", "1")
+    actor.hold("a").wait()
+    plan = json.loads((batches.out / "batch.json").read_text())
+    cancel = ["workflow", "cancel", "--address", cluster.server.address]
+    cancel += ["-w", f"dsh-batch-{plan['id']}-1"]
+    subprocess.run([cluster.server.program, *cancel], env=user.env, check=True)
+    assert "stopped from elsewhere" in client.wait().stderr
+    worker.expect("stopped here")
+    assert batches.lines == []
 
 
 def test_a_rate_limit_reaches_the_other_workers(cluster, model):
@@ -148,7 +181,7 @@ async def test_the_history_of_100_000_tasks_stays_within_the_limits(temporal):
     @activity.defn(name=ACTIVITY)
     async def trial(ticket: Ticket) -> str:
         seen.append(ticket.index)
-        return "000001-001.result"
+        return "000001-000000001.result"
 
     client, page = await Client.connect(temporal.address), page_size(100)
     order = Order("0" * 16, 1, 100_000, 100, 30, page, first=100_000 - page - 10)

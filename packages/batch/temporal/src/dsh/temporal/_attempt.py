@@ -18,6 +18,7 @@ from dsh.core import explain
 from ._store import Store
 
 RESULT = "result.json"
+MOST_ATTEMPTS = 12
 
 
 class Attempt:
@@ -37,11 +38,20 @@ class Attempt:
         self.commit: str | None = None
         self._files = files
         self._submission = f"{order[0]:06d}-"
-        self._name = f"{self._submission}{order[1]:03d}"  # later attempts sort later
+        self._name = f"{self._submission}{order[1]:09d}"  # later attempts sort later
+        self._first = order[1] == 1
         self._folder = folder
         self._interval = interval
         self._notify = notify
         self._saved = time.monotonic()
+
+    def admit(self) -> bool:
+        """Count this attempt. False if there have been too many."""
+        if self._first:  # most trials have no other, so it leaves no mark
+            return True
+        self._files.write(f"{self._name}.retry", None)
+        own = (it for it in self._files.names() if it.startswith(self._submission))
+        return sum(it.endswith(".retry") for it in own) < MOST_ATTEMPTS
 
     def take_over(self) -> str | None:
         """Fetch the latest checkpoint. Gives the name of a result instead, if there is one."""
@@ -81,4 +91,4 @@ class Attempt:
         return name
 
     def _earlier(self) -> list[str]:
-        return [name for name in self._files.names() if name < self._name]
+        return [it for it in self._files.names() if it < self._name and not it.endswith(".retry")]

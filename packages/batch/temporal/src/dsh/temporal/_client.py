@@ -21,7 +21,9 @@ from ._attempt import RESULT
 from ._connect import reported
 from ._store import Store
 from ._submission import Submission
-from ._workflow import MOST_ATTEMPTS, BatchWorkflow, Order, page_size
+from ._workflow import UNFIT, BatchWorkflow, Order, page_size
+
+_LOOK_SECONDS = 5
 
 
 class Submitter:
@@ -106,6 +108,7 @@ class Submitter:
 
     async def _follow(self, submission: Submission) -> None:
         """To its end, page by page. What Temporal has forgotten is submitted again."""
+        watching = asyncio.create_task(self._report_unfit_workers(submission))
         try:
             described = await self._client.get_workflow_handle(self._id(submission)).describe()
             run_id = described.raw_description.workflow_execution_info.first_run_id
@@ -122,7 +125,22 @@ class Submitter:
                 raise
             with suppress(RPCError):  # only an early page may be gone
                 await self._client.get_workflow_handle(self._id(submission)).terminate()
+        finally:
+            watching.cancel()
         self._open.unlink()
+
+    async def _report_unfit_workers(self, submission: Submission) -> None:
+        """Retries are not in the history, and without a fit worker they never end."""
+        handle, told = self._client.get_workflow_handle(self._id(submission)), False
+        while not told:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(RPCError):
+                pending = (await handle.describe()).raw_description.pending_activities
+                told = any(it.last_failure.application_failure_info.type == UNFIT for it in pending)
+        self._batch.notify(
+            "a worker cannot run this batch, and its output says why. The tasks wait for one "
+            "that can."
+        )
 
     async def _take(
         self, submission: Submission, event: HistoryEvent, scheduled: dict[int, int]
@@ -138,9 +156,6 @@ class Submitter:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED:
                 ended = event.activity_task_failed_event_attributes
                 name, why = "", ended.failure.message
-            case EventType.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:
-                ended = event.activity_task_timed_out_event_attributes
-                name, why = "", "the worker fell silent."
             case _:
                 return
         trial = await asyncio.to_thread(submission.trial, scheduled.pop(ended.scheduled_event_id))
@@ -149,7 +164,7 @@ class Submitter:
         if name:
             self._batch.record(await asyncio.to_thread(self._download, submission, trial, name))
         else:
-            self._batch.record(failure(trial, f"{MOST_ATTEMPTS} attempts failed. The last: {why}"))
+            self._batch.record(failure(trial, why))
 
     def _download(self, submission: Submission, trial: Trial, name: str) -> Result:
         remove_tree(folder := self._batch.folder_of(trial))

@@ -4,6 +4,7 @@
 BATCH/submissions/N/plan.json, variants.tar, trials-K.json   what the client asked for
 BATCH/sources/NAME.tar                                       a workspace from the client's disk
 BATCH/trials/KEY/SUBMISSION-ATTEMPT.checkpoint, .result      each attempt has names of its own
+BATCH/trials/KEY/SUBMISSION-ATTEMPT.retry                    an attempt that counts to the limit
 BATCH/pauses.json                                            rate limits
 """
 

@@ -18,10 +18,10 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from dsh.batch import Bench, Sources, Task, Trial, cache_folder, is_url, lock_folder, remove_tree
 from dsh.core import DshError, explain, printable
 
-from ._attempt import Attempt
+from ._attempt import MOST_ATTEMPTS, Attempt
 from ._store import Store
 from ._submission import Submission
-from ._workflow import ACTIVITY, BatchWorkflow, Ticket
+from ._workflow import ACTIVITY, UNFIT, BatchWorkflow, Ticket
 
 _PAUSE_SECONDS = 1.0  # between looks at the rate limits that other workers have met
 
@@ -104,10 +104,12 @@ class _Trials:
         try:
             async with self._job(ticket) as job:
                 return await self._attempt(job, ticket.index)
+        except ApplicationError:
+            raise
         except Exception as error:
             _note(explain(error))
             # The cause may quote a setting or the store's address, so it stays out of the history.
-            raise ApplicationError("a worker could not run it. Its output says why.") from None
+            raise ApplicationError("a worker could not run it.", type=UNFIT) from None
         finally:
             beating.cancel()
 
@@ -147,6 +149,9 @@ class _Trials:
         order = (job.submission.number, activity.info().attempt)
         attempt = Attempt(job.submission.files_of(trial), order, folder, self._interval, _note)
         try:
+            if not await asyncio.to_thread(attempt.admit):
+                why = f"{MOST_ATTEMPTS} attempts were lost. The workers' output says why."
+                raise ApplicationError(why, non_retryable=True)
             if finished := await asyncio.to_thread(attempt.take_over):
                 return finished
             if attempt.commit and is_url(trial.task.workspace):  # its branch may have moved

@@ -1,17 +1,17 @@
 """The workflow. Its history holds only numbers and the names of files in the store."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, is_cancelled_exception
 
 ACTIVITY = "dsh-trial"
-MOST_ATTEMPTS = 12
-_RETRY = RetryPolicy(maximum_attempts=MOST_ATTEMPTS, maximum_interval=timedelta(seconds=10))
+UNFIT = "unfit-worker"  # the type of the failure of a worker that leaves the trial to others
+# Workers limit the attempts, as Temporal would count those of unfit workers too.
+_RETRY = RetryPolicy(maximum_interval=timedelta(seconds=10))
 # A trial adds at most 6 events. Temporal warns of a history at 10,240, and ends it at 51,200.
 _PAGE = 1500
 
@@ -48,7 +48,7 @@ class BatchWorkflow:
 
         async def work() -> None:
             for index in indexes:
-                with suppress(ActivityError):  # the client finds it in the history
+                try:
                     await workflow.execute_activity(
                         ACTIVITY,
                         Ticket(order.batch, order.submission, index),
@@ -57,6 +57,9 @@ class BatchWorkflow:
                         heartbeat_timeout=timedelta(seconds=order.heartbeat_seconds),
                         retry_policy=_RETRY,
                     )
+                except ActivityError as error:  # the client finds a failure in the history
+                    if is_cancelled_exception(error):
+                        raise
 
         await asyncio.gather(*(work() for _ in range(order.concurrency)))
         if end < order.count:
