@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import sys
+import tempfile
 
 import pytest
 
@@ -89,6 +91,9 @@ def test_a_folder_is_for_one_experiment(batches, actor):
     actor.hold("a").release()
     running.wait()
     assert "began without --effort" in batches.run("--effort", "low").stderr
+    assert "began with --check-timeout 600s" in batches.run("--check-timeout", "1").stderr
+    batches.write(batches.task("b"))
+    assert batches.run().code == 0  # the result of "a" stays, and is not that of another "a"
     batches.write(batches.task("a", "true"))
     assert "the task 'a' has changed" in batches.run().stderr
     batches.write(batches.task("a", "hold a"), batches.task("b"))
@@ -128,15 +133,45 @@ def test_nothing_that_the_model_plants_runs_outside_the_sandbox(batches, user):
 
 
 def test_a_kill_during_the_check_repeats_only_the_check(batches, model, user):
-    batches.write(
-        batches.task("a", "echo 1 > n", check="test -e began || { touch began; sleep 99; }")
-    )
-    process = batches.start()
-    wait_until(lambda: list((user.home / ".cache").rglob("began")))
-    process.kill()
+    user.write("project/.gitignore", "built\n")
+    user.write("project/gone", "")
+    user.write("project/used", "")
+    wait = f"test -e {user.workspace}/again || sleep 99"
+    check = f"test ! -e gone && rm built used n && mkdir began && ({wait})"  # it works only once
+    batches.write(batches.task("a", "touch n built; rm gone", workspace="project", check=check))
+    for _ in range(2):
+        process = batches.start()
+        wait_until(lambda: list((user.home / ".cache").rglob("began/")))
+        process.kill()
+        process.wait()
+        next((user.home / ".cache").rglob("began")).rmdir()
+    user.write("again", "")
     assert batches.run().code == 0
     assert (batches.results["a"]["passed"], len(model.requests)) == (True, 2)
     assert "began" not in batches.read("a", "diff.patch")
+
+
+def test_a_check_may_leave_a_server_running(batches):
+    batches.write(batches.task("a", check="sleep 99 & true"))
+    assert batches.run("--check-timeout", "20s", "--permission", "danger-full-access").code == 0
+    assert batches.results["a"]["passed"]
+
+
+def test_a_comparison_says_that_it_counts_errors(batches, user, model):
+    user.write("same.yml", "[]")
+    model.script = ["done", Failure(402, "no balance")]
+    batches.write({"id": "a", "task": "Go."})
+    done = batches.run("-j", "1", "--variant", "default", "--variant", "same.yml")
+    assert "This counts runs that ended in an error: 1 against 0." in done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Landlock")
+def test_the_sandbox_holds_with_tmpdir_in_shared_memory(batches, user):
+    user.write_patch([{"id": "sandbox", "config": {"backend": "landlock"}}])
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as temp:
+        batches.write(batches.task("a", check=f"touch $TMPDIR/own && ! touch {temp}/other"))
+        assert batches.run(env={"TMPDIR": temp}).code == 0
+    assert batches.results["a"]["passed"]
 
 
 def test_subagents_are_logged_and_counted(batches, model):
@@ -192,6 +227,6 @@ def test_the_report_leads_to_each_trajectory(batches, user, install):
 
 
 def test_a_runner_takes_its_config_from_its_row(batches, user):
-    row = {"id": "runner-temporal", "config": {"store": "nothing://x"}}
+    row = {"id": "runner-temporal", "config": {"store": "nothing://x"}, "disabled": True}
     user.write_patch([{"insert": [row]}])
     assert "Protocol not known: nothing" in batches.cli.run("worker").stderr

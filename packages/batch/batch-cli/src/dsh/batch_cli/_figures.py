@@ -66,6 +66,7 @@ class Difference(NamedTuple):
     changes: Estimates
     better: int  # tasks that pass more often
     worse: int
+    errors: tuple[int, int]  # runs of this variant, and of the baseline
 
     @property
     def verdict(self) -> str:
@@ -78,7 +79,12 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         counts = f" Tasks better: {self.better:,}, worse: {self.worse:,}."
         checked = self.changes[PASSES] is not None
-        return f"{self.name} against {self.baseline}: {self.verdict}.{counts * checked}"
+        line = f"{self.name} against {self.baseline}: {self.verdict}.{counts * checked}"
+        if any(self.errors):  # an outage would pass for a worse, and cheaper, variant
+            line += " This counts runs that ended in an error: {:,} against {:,}.".format(
+                *self.errors
+            )
+        return line
 
 
 class Figures:
@@ -139,7 +145,8 @@ class Figures:
         changes = {it: (rate_difference if it is PASSES else mean)(paired(it)) for it in MEASURES}
         passes = paired(PASSES)
         better, worse = sum(it > 0 for it in passes), sum(it < 0 for it in passes)
-        return Difference(name, baseline, changes, better, worse)
+        errors = {it.name: it.statuses["error"] for it in self.summaries}
+        return Difference(name, baseline, changes, better, worse, (errors[name], errors[baseline]))
 
 
 def _not_negative(estimate: Estimate | None) -> Estimate | None:

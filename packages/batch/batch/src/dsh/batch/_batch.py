@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,8 @@ from ._values import FORMAT, Plan, Result, Task, Trial, digest
 _encode = msgspec.json.encode
 _decode_task = msgspec.json.Decoder(Task).decode
 _decode_result = msgspec.json.Decoder(Result).decode
-_OWN_NAMES = ("results.jsonl", "tasks", "report.html", "batch-tasks.jsonl", "batch.json")
+_LEFT_OUT = "batch-left-out.jsonl"
+_OWN_NAMES = ("results.jsonl", "tasks", "report.html", "batch-tasks.jsonl", "batch.json", _LEFT_OUT)
 _ELSEWHERE = "Undo that, or give another --out."
 
 
@@ -57,8 +59,7 @@ class Batch:
         os.close(self._lock)
 
     def tasks(self) -> Iterator[Task]:
-        with self._tasks.open("rb") as file:
-            yield from map(_decode_task, file)
+        return _read_tasks(self._tasks)
 
     def trials(self) -> Iterator[Trial]:
         """A task's variants are neighbours, so that they meet the same conditions."""
@@ -154,6 +155,10 @@ class Batch:
             if (was := before.flags.get(flag)) != plan.flags.get(flag):
                 how = f"without {flag}" if was is None else f"with {flag} {was}"
                 raise ConfigError(f"the batch in {self.folder} began {how}. {_ELSEWHERE}")
+        if (seconds := before.check_seconds) != plan.check_seconds:
+            raise ConfigError(
+                f"the batch in {self.folder} began with --check-timeout {seconds:g}s. {_ELSEWHERE}"
+            )
         digests = {it.name: it.digest for it in plan.variants}
         for variant in before.variants:
             if digests.get(variant.name) != variant.digest:
@@ -165,23 +170,35 @@ class Batch:
 
     def _take(self, tasks: Iterable[Task]) -> None:
         """Keep a copy, so that the user's file may be a pipe, or change while the batch runs."""
-        known = {it.id: digest(_encode(it)) for it in self.tasks()} if self.begun else {}
+        aside = self.folder / _LEFT_OUT  # their results stay, and count if their ids come back
+        earlier = chain(_read_tasks(aside), self.tasks()) if self.begun else ()
+        known = {it.id: digest(_encode(it)) for it in earlier}
 
-        def unchanged(task: Task) -> Task:
-            if task.id in known and known[task.id] != digest(_encode(task)):
-                raise ConfigError(
-                    f"the task {task.id!r} has changed since the batch in {self.folder} began. "
-                    "Give it a new id, or give another --out."
-                )
-            return task
+        def unchanged() -> Iterator[Task]:
+            for task in tasks:
+                if task.id in known and known.pop(task.id) != digest(_encode(task)):
+                    raise ConfigError(
+                        f"the task {task.id!r} has changed since the batch in {self.folder} began. "
+                        "Give it a new id, or give another --out."
+                    )
+                yield task
+            if known:
+                left_out = (it for it in self.tasks() if it.id in known)
+                _write_lines(aside, chain(_read_tasks(aside), left_out))
 
-        _write_lines(self._tasks, map(unchanged, tasks))
+        _write_lines(self._tasks, unchanged())
 
     def _mend(self) -> None:
         with self._results.open("a+b") as file:
             file.seek(0)
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
         self._finished.update(result.key for result in self.results())
+
+
+def _read_tasks(path: Path) -> Iterator[Task]:
+    if path.exists():
+        with path.open("rb") as file:
+            yield from map(_decode_task, file)
 
 
 def _write_lines(path: Path, values: Iterable[Task | Result]) -> None:

@@ -43,6 +43,7 @@ class Copy:
     def __init__(self, folder: Path, source: Path) -> None:
         self.folder = folder
         self.work = folder / "workspace"
+        self.kept = folder / "kept"  # the changes as `keep` found them
         self._source = source
         self._listing = folder / "listing"
 
@@ -56,6 +57,19 @@ class Copy:
         copy_tree(self._source, self.work)
         (draft := self.folder / "draft").write_bytes(msgspec.msgpack.encode(_list(self.work)))
         draft.replace(self._listing)
+
+    def reset(self) -> None:
+        """Put the workspace back as the source is."""
+        remove_tree(self.work)
+        copy_tree(self._source, self.work)
+
+    async def keep(self, run: Confined) -> None:
+        """Save the changes in `kept`, unless they are there."""
+        if not self.kept.exists():
+            remove_tree(draft := self.folder / "keeping")
+            draft.mkdir()
+            await self.save(run, draft)
+            draft.rename(self.kept)
 
     async def diff(self, run: Confined, target: Path) -> None:
         """Write what `git apply` takes. Ignored files count only if the source tracks them."""
@@ -85,7 +99,8 @@ class Copy:
         if removed := (saved / "removed").read_bytes():
             await _must(run, Command(["xargs", "-0", "rm", "-rf", "--"], "workspace"), removed)
         if (saved / "changes.tar").exists():
-            archive = shutil.move(saved / "changes.tar", self.folder / "changes.tar")
+            archive = self.folder / "changes.tar"  # where the sandbox can read it
+            await asyncio.to_thread(shutil.copyfile, saved / "changes.tar", archive)
             argv = ["tar", "-xpf", str(archive), "--no-same-owner", "-C", str(self.work)]
             await _must(run, Command(argv), b"")
 

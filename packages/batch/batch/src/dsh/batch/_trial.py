@@ -119,6 +119,9 @@ class Run:
             if not self._restored:
                 remove_tree(self._out)
             self._copy.make()
+        elif self._copy.kept.exists():  # a check was cut off, and must not meet what it left
+            self._copy.reset()
+            self._restored = self._copy.kept
         self._out.mkdir(parents=True, exist_ok=True)
 
     async def finish(self, check_seconds: float) -> Result:
@@ -234,6 +237,9 @@ class Run:
         )
 
     async def _check(self, agent: Agent, seconds: float) -> bool:
+        if not self._checkpoints:  # with those, each attempt has a new copy
+            with suppress(DshError):  # an unreadable file must not cost the verdict
+                await self._copy.keep(partial(self._confined, agent))
         output, code = Capture(None, agent.id, _CHECK_BYTES), None
         command = Command(["bash", "-c", self._trial.task.check], merge_stderr=True)
         with working_in(self._place(agent, self._copy.work)):
