@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dsh.questions import Option
 from dsh.terminal import _stream
+from dsh.terminal._dialog import Dialog
 from dsh.terminal._diff import diff_lines
 from dsh.terminal._files import matching
 from dsh.terminal._images import image_paths
@@ -96,7 +98,9 @@ def test_what_is_laid_out_grows_in_step_with_the_reply(monkeypatch, start, unit)
 
 
 def test_a_diff_has_line_numbers_and_marks_the_change():
-    diff = "--- a\n+++ b\n@@ -9,2 +9,2 @@\n same\n-x = one(1)\n+x = one(2)\n@@ -20 +20,0 @@\n--- y\n"
+    diff = (
+        "--- a\n+++ b\n@@ -9,2 +9,2 @@\n same\n-x = one(1)\n+x = one(2)\n@@ -20 +20,0 @@\n--- y\n"
+    )
     lines = list(diff_lines(diff, 40))
     expected = ["   9   same", "  10 - x = one(1)", "  10 + x = one(2)", "   ⋮", "  20 - -- y"]
     assert plain(lines) == expected
@@ -119,3 +123,14 @@ def test_an_image_is_found_as_terminals_and_people_spell_it(tmp_path, text):
     (tmp_path / "a b.PNG").touch()
     found = image_paths(f"{text.format(tmp_path)} missing.png ~nobody/x.png", str(tmp_path))
     assert found == [tmp_path / "a b.PNG"]
+
+
+@pytest.mark.parametrize(
+    ("count", "keys", "picked"),
+    [(9, "1", 1), (13, "1", None), (13, "12", 12), (13, "10", 10), (13, "2", 2), (13, "0", None)],
+)
+async def test_a_number_picks_an_option_once_it_is_whole(count, keys, picked):
+    dialog = Dialog("", "Which?", [Option(str(it)) for it in range(count)])
+    for key in keys:
+        dialog.press(key)
+    assert (dialog.answer.result().indexes[0] + 1 if dialog.answer.done() else None) == picked

@@ -39,21 +39,25 @@ class Dialog:
         self.escape = escape  # what Esc does, in a word
         self.cursor = 0
         self.ticked: set[int] = set()
+        self._digits = ""  # the start of a row's number
 
     @property
     def typing(self) -> bool:
         return self.cursor == len(self.options)
 
     def move(self, by: int) -> None:
-        self.cursor = (self.cursor + by) % (len(self.options) + bool(self.field))
+        self.cursor, self._digits = (self.cursor + by) % self._count, ""
 
     def press(self, key: str) -> bool:
         """Act on a character. False if it belongs in the field."""
         if self.typing:
             return False
-        if key in "123456789" and int(key) <= len(self.options) + bool(self.field):
-            self.cursor = int(key) - 1
-            if not self.typing:
+        numbers = [str(at + 1) for at in range(self._count)]
+        number = next((it for it in (self._digits + key, key) if it in numbers), "")
+        self._digits = number if f"{number}0" in numbers else ""  # 1 may yet become 12
+        if number:
+            self.cursor = int(number) - 1
+            if not self.typing and not self._digits:
                 self._toggle() if self.multiple else self.confirm("")
         elif key == " " and self.multiple:
             self._toggle()
@@ -103,13 +107,15 @@ class Dialog:
             self.secret,
         )
 
+    @property
+    def _count(self) -> int:
+        return len(self.options) + bool(self.field)
+
     def _toggle(self) -> None:
         self.ticked ^= {self.cursor}
 
     def _lead(self, at: int) -> tuple[str, str]:
-        number = (
-            f"{at + 1:>{len(str(len(self.options) + bool(self.field)))}}. " if self.options else ""
-        )
+        number = f"{at + 1:>{len(str(self._count))}}. " if self.options else ""
         return (f"› {number}", f"bold {ACCENT}") if at == self.cursor else (f"  {number}", "dim")
 
     def _option(self, at: int, width: int) -> list[Line]:
