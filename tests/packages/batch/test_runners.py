@@ -128,6 +128,24 @@ def test_a_git_url_is_checked_out_at_its_revision(any_runner, user):
     assert contents(repository) == before
 
 
+def test_worktrees_and_links_within_a_source(any_runner, user):
+    batches, source = any_runner, user.workspace / "project"
+    user.write("project/a", "")
+    user.write("neighbour/b", "")
+    commit(source)
+    for name in ("one", "two"):
+        git(source, "worktree", "add", "-q", f"trees/{name}")
+    user.write("project/stale/.git", "gitdir: /nowhere")
+    (source / "link").symlink_to("../neighbour")
+    before = contents(source)
+    work = "git -C trees/one tag mine; git worktree repair"
+    check = "test -e link/b && git -C trees/one show mine && git -C trees/two show two"
+    batches.write(batches.task("a", work, workspace="project", check=check))
+    assert batches.run("--permission", "danger-full-access").code == 0
+    assert batches.results["a"]["passed"], batches.read("a", "check.txt")
+    assert contents(source) == before
+
+
 @pytest.mark.parametrize("stop", ["interrupt", "kill"])
 def test_the_same_command_goes_on(any_runner, actor, model, stop):
     batches = any_runner

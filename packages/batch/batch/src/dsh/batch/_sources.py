@@ -73,9 +73,13 @@ class Sources:
         if not task.workspace:
             target.mkdir()
         else:
-            await asyncio.to_thread(self._copy, task.workspace, target)
+            inner = await asyncio.to_thread(self._copy, task.workspace, target)
             if (target / ".git").is_symlink() or (target / ".git").is_file():
-                await _detach(task.workspace, target)
+                await _detach(task.workspace, target, target.parent)
+            for name in inner:
+                if not _has_its_repository(target / name, target):
+                    with suppress(DshError):  # a stale one becomes a plain folder
+                        await _detach(f"{task.workspace}/{name}", target / name, target.parent)
         return ""
 
     def _draft(self) -> Path:
@@ -90,11 +94,15 @@ class Sources:
             raise
         draft.rename(place)
 
-    def _copy(self, top: str, target: Path) -> None:
+    def _copy(self, top: str, target: Path) -> list[str]:
+        """Gives the worktrees and submodules within it."""
         links: list[str] = []
+        inner: list[str] = []
 
         def left_out(path: str) -> bool:
             mode = os.lstat(path).st_mode
+            if path.endswith("/.git/worktrees"):  # git would take the user's for the copy's own
+                return True
             if stat.S_ISDIR(mode):
                 # A virtual environment would go on importing the source folder's code, and the
                 # results of a batch would give the answers away.
@@ -102,6 +110,8 @@ class Sources:
                 return venv or self._hides(path) or os.path.exists(f"{path}/batch-tasks.jsonl")
             if stat.S_ISLNK(mode):
                 links.append(path)
+            elif path.endswith("/.git") and (folder := os.path.dirname(path)) != top:
+                inner.append(os.path.relpath(folder, top))
             return self._hides(path) or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode))
 
         if self._hides(top):
@@ -114,6 +124,10 @@ class Sources:
                 if os.path.isabs(written) or not (copy.resolve().is_relative_to(target)):
                     copy.unlink()  # it leads back into the source
                     copy.symlink_to(os.path.relpath(aim, os.path.dirname(link)))
+            elif copy.is_symlink() and os.path.exists(aim) and not copy.exists():
+                copy.unlink()  # it is relative, and leads to a neighbour of the source
+                copy.symlink_to(aim)
+        return inner
 
 
 def copy_tree(
@@ -145,11 +159,19 @@ async def _check_out(url: str, revision: str, target: Path) -> str:
     return await _git(target, "rev-parse", "HEAD")
 
 
-async def _detach(source: str, target: Path) -> None:
+def _has_its_repository(folder: Path, copy: Path) -> bool:
+    """Whether the folder's `.git` file leads to a repository within the copy, or was left out."""
+    if not (file := folder / ".git").exists():
+        return True
+    aim = folder / os.fsdecode(file.read_bytes().removeprefix(b"gitdir:").strip())
+    return os.path.exists(aim) and aim.resolve().is_relative_to(copy)
+
+
+async def _detach(source: str, target: Path, scratch: Path) -> None:
     """The copy of a worktree or submodule would share the source's repository."""
     (target / ".git").unlink()
-    await _git(target.parent, "clone", "-q", "--no-checkout", "--no-hardlinks", source, "clone")
-    (target.parent / "clone/.git").rename(target / ".git")
+    await _git(scratch, "clone", "-q", "--no-checkout", "--no-hardlinks", source, "clone")
+    (scratch / "clone/.git").rename(target / ".git")
     await _git(target, "reset", "-q")
 
 
