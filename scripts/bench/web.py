@@ -186,6 +186,7 @@ async def streaming(browser: Browser, folder: Path, sessions: int) -> None:
     env = environment(folder / "streams", f"http://127.0.0.1:{runner.addresses[0][1]}")
     async with serving(DSH, env) as url, aiohttp.ClientSession() as http:
         base, token = url.split("/?token=")
+        hidden = asyncio.Event()
 
         async def act(action: str, **fields: str) -> Any:
             headers = {"Authorization": f"Bearer {token}"}
@@ -201,6 +202,8 @@ async def streaming(browser: Browser, folder: Path, sessions: int) -> None:
                 await own.send_str('{"type":"shown"}')
                 started.set_result(session)
                 async for _ in own:
+                    if hidden.is_set():  # as the page does in a tab that nobody sees
+                        await asyncio.sleep(1)
                     await own.send_str('{"type":"shown"}')
 
         await watch_a_reply(page := await browser.new_page(), url)
@@ -220,6 +223,11 @@ async def streaming(browser: Browser, folder: Path, sessions: int) -> None:
             await asyncio.sleep(0.01)
         show(f"API, {sessions} sessions streaming to {sessions} tabs", times)
         show("chunk to screen meanwhile", await page.evaluate("delays"))
+        hidden.set()
+        await asyncio.sleep(1)
+        await page.evaluate("delays.length = 0")
+        await asyncio.sleep(4)
+        show("chunk to screen, the other tabs hidden", await page.evaluate("delays"))
         assert not any(it.done() for it in tabs)
         for it in tabs:
             it.cancel()
