@@ -164,3 +164,12 @@ def test_a_mistake_in_a_provider_is_named(cli, user, server, message):
 async def test_a_cut_reply_is_no_answer_when_its_sequel_is_empty(harness, model):
     model.script = [Reply("Half of", finish="length"), Reply(reasoning="hm"), "The whole."]
     assert (await harness.run("Go.")).answer == "The whole."
+
+
+@pytest.mark.parametrize("name", ["deepseek", "openai"])
+async def test_a_login_in_the_url_beside_a_key_is_refused(harness, model, keys, monkeypatch, name):
+    monkeypatch.setenv(f"{name.upper()}_BASE_URL", model.url.replace("//", "//me:s3cret@"))
+    await harness.start(flags={"--model": f"{name}/any"})
+    message = (await harness.run("Hi.")).reason.message
+    assert "holds a login" in message
+    assert "s3cret" not in message

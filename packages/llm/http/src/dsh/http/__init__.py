@@ -42,6 +42,16 @@ class Response(NamedTuple):
         return bytes(body[:limit])
 
 
+def bearer(url: str, key: str | None) -> str:
+    """The Authorization header for a key. A login in `url` would need that header too."""
+    if (address := urlsplit(url)).username is not None:
+        raise ConfigError(
+            f"the base URL of {address.hostname} holds a login, which cannot be sent "
+            "along with a key. Remove one of them."
+        )
+    return f"Bearer {key}"
+
+
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for `url`. Every transport asks here."""
     if not any(name.lower().endswith("_proxy") for name in os.environ):

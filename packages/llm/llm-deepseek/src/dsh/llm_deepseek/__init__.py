@@ -9,7 +9,7 @@ import attrs
 from dsh.attachments import Attachments
 from dsh.core import Context, plugin
 from dsh.credentials import Credentials
-from dsh.http import Http, Response
+from dsh.http import Http, Response, bearer
 from dsh.llm import Json, ModelInfo, Models, Price, Request
 from dsh.wire import Catalog, ChatCodec, Endpoint, ModelConfig, Server, messages_endpoint
 
@@ -75,7 +75,7 @@ def llm_deepseek(
         return ChatCodec(parameters, catalog.images, always_reasoning=True)
 
     def post(url: str, key: str | None, body: bytes) -> AbstractAsyncContextManager[Response]:
-        headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+        headers = {"authorization": bearer(url, key), "content-type": "application/json"}
         return http.post(url, headers, body, config.idle_timeout)
 
     given = config.base_url or os.environ.get("DEEPSEEK_BASE_URL") or "https://api.deepseek.com"

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from dsh.http import CONNECT_SECONDS, HttpError, Response, proxy_for
+from dsh.http import CONNECT_SECONDS, HttpError, Response, bearer, proxy_for
 
 if TYPE_CHECKING:
     import openai
@@ -34,7 +34,7 @@ class SdkTransport:
             ),
         )
         headers = dict.fromkeys(self._client.default_headers, openai.omit) | {
-            "Authorization": f"Bearer {key}" if key else openai.omit,
+            "Authorization": bearer(url, key) if key else openai.omit,
             "Content-Type": "application/json",
         }
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from dsh.history import SideUsage
-from dsh.http import Http, HttpError
+from dsh.http import Http, HttpError, bearer
 from dsh.llm import Json, Models, Provider, Usage
 from dsh.tools import ToolCall, ToolError
 from dsh.web_search import Hit
@@ -97,7 +97,7 @@ async def _exa(account: Account, query: str, count: int, _: ToolCall) -> list[Hi
 
 async def _perplexity(account: Account, query: str, count: int, _: ToolCall) -> list[Hit]:
     url = f"{(account.base_url or 'https://api.perplexity.ai').rstrip('/')}/search"
-    headers = {"authorization": f"Bearer {account.key}"}
+    headers = {"authorization": bearer(url, account.key)}
     found = await account.post(url, headers, {"query": query, "max_results": count}, _Results)
     return [source.hit() for source in found.results]
 
