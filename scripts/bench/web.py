@@ -202,9 +202,9 @@ async def streaming(browser: Browser, folder: Path, sessions: int) -> None:
                 await own.send_str('{"type":"shown"}')
                 started.set_result(session)
                 async for _ in own:
-                    if hidden.is_set():  # as the page does in a tab that nobody sees
+                    if rested := hidden.is_set():  # as the page does in a tab that nobody sees
                         await asyncio.sleep(1)
-                    await own.send_str('{"type":"shown"}')
+                    await own.send_json({"type": "shown", "rested": rested})
 
         await watch_a_reply(page := await browser.new_page(), url)
         await asyncio.sleep(6)

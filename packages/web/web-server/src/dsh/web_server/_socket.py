@@ -30,7 +30,7 @@ class _Go(msgspec.Struct, tag="go"):
 
 
 class _Shown(msgspec.Struct, tag="shown"):
-    pass
+    rested: bool = False  # a hidden tab waits before it answers
 
 
 _decode = msgspec.json.Decoder(_Go | _Shown).decode
@@ -43,12 +43,14 @@ class _Tab:
         self.wanted = _Go("/")
         self.moved = asyncio.Event()
         self.shown = asyncio.Event()
+        self.rested = False
 
     async def listen(self) -> None:
         async for message in self.socket:
             if message.type is not WSMsgType.TEXT:
                 return
             if isinstance(said := _decode(message.data), _Shown):
+                self.rested = said.rested
                 self.shown.set()
             else:
                 self.wanted = said
@@ -101,6 +103,8 @@ class Sockets:
                     tab.shown.clear()
                     await tab.socket.send_str(json.dumps({"parts": parts, **news}))
                     await tab.shown.wait()
+                    if tab.rested:  # resting too, it would lengthen the rest of the tab in view
+                        continue
                 await self._rest(tab, spent)
         except ConnectionError:
             pass

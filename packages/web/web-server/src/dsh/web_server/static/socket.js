@@ -58,8 +58,9 @@ export function connect() {
   };
   own.onmessage = async (message) => {
     await show(JSON.parse(message.data)).catch(reportError);
-    if (document.hidden) await aWhile();
-    own.send('{"type":"shown"}');
+    const rested = document.hidden;
+    if (rested) await aWhile();
+    own.send(JSON.stringify({ type: "shown", rested }));
   };
   own.onclose = async () => {
     const refused = (await login(token()).catch(() => null))?.status === 401;
