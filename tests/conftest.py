@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
@@ -98,3 +99,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "install" in getattr(item, "fixturenames", ()) and "counterpart" not in item.keywords:
             raise pytest.UsageError(f"{item.nodeid} installs a program: mark it `counterpart`.")
+
+
+def pytest_configure():
+    # A shell's `&` and nohup leave these ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)

@@ -458,7 +458,7 @@ def test_new_and_resume_switch_sessions(app, model, user):
     terminal = app("the old task")
     terminal.expect("First.")
     terminal.send("/new")
-    terminal.expect("dsh · ", 2)
+    terminal.expect("dsh ·", 2)
     terminal.send("/resume")
     terminal.expect("1. the old task")
     terminal.type("1")
@@ -493,7 +493,7 @@ def test_piped_input_is_the_first_message_and_keys_still_work(tty, model, user):
     terminal.expect("First.")
     finish(terminal, "more", "Second.")
     assert said(user) == ["!touch never", "more"]
-    assert terminal.text.lstrip().startswith("dsh · ")
+    assert terminal.text.lstrip().startswith("dsh ·")
 
 
 def test_piped_output_is_the_answer_alone(cli, tty, model, user):

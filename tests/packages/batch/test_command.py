@@ -1,3 +1,5 @@
+import glob
+
 """`dsh batch` on one machine: its input, its folder and its reports."""
 
 import json
@@ -141,7 +143,9 @@ def test_a_kill_during_the_check_repeats_only_the_check(batches, model, user):
     batches.write(batches.task("a", "touch n built; rm gone", workspace="project", check=check))
     for _ in range(2):
         process = batches.start()
-        wait_until(lambda: list((user.home / ".cache").rglob("began/")))
+        wait_until(
+            lambda: glob.glob(f"{user.home}/.cache/**/began/", recursive=True, include_hidden=True)
+        )
         process.kill()
         process.wait()
         next((user.home / ".cache").rglob("began")).rmdir()
