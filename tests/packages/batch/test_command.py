@@ -1,7 +1,6 @@
-import glob
-
 """`dsh batch` on one machine: its input, its folder and its reports."""
 
+import glob
 import json
 import subprocess
 import sys
