@@ -47,6 +47,11 @@ class Composition:
         self._rows = Rows()
 
         documents = self._profile_documents(profile)
+        self.preload = [
+            origin.at("preload").string(name, "a module")
+            for document, origin in documents
+            for name in origin.at("preload").sequence(document.get("preload"), "`preload`")
+        ]
         self._add_bundles(*next((it for it in documents[::-1] if "bundles" in it[0]), documents[0]))
         bundled = dict(self._rows.by_id)
         for document, origin in documents:
@@ -105,7 +110,7 @@ class Composition:
                 f"there is no profile {name!r}.{nearest(name, known)} "
                 f"Profiles: {', '.join(known)}. Your own go in {path}."
             )
-        keys = ("description", "bundles", "patch")
+        keys = ("description", "bundles", "patch", "preload")
         return [(origin.mapping(it or {}, "a profile", keys), origin) for it, origin in read]
 
     def _shipped(self, group: Group, name: str) -> Path:

@@ -15,6 +15,7 @@ import click
 from dsh.core import App, ConfigError, DshError, Home, Host, Installed, Spec, explain, printable
 
 from ._flags import launcher_flags, plugin_flags
+from ._preload import rows_while_preloading
 
 STOP_SECONDS = 5.0
 
@@ -33,7 +34,7 @@ def run_profile(arguments: Sequence[str], home: Home, installed: Installed) -> i
         click.echo(dump(composition.rows), nl=False)
         return 0
     with _stdout_reserved():
-        specs = host.prepare(host.rows(composition))
+        specs = host.prepare(rows_while_preloading(host))
     for warning in composition.warnings:
         _warn(warning)
     try:
