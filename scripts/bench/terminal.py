@@ -15,7 +15,7 @@ from statistics import median, quantiles
 from time import perf_counter, process_time, sleep
 
 from dsh.terminal._stream import MarkdownStream
-from dsh.testing import Cli, Model, Reply, Tty, User
+from dsh.testing import Cli, Hold, Model, Reply, Tty, User
 
 RUNS = 9
 WORDS = ("the", "parser", "keeps", "each", "`field`", "**never**", "[it](https://x.org)", "数据")
@@ -106,12 +106,14 @@ def start_times(user: User, model: Model, peers: Path) -> None:
 
 
 def echo(user: User, model: Model, shape: str, pace: float) -> None:
-    model.script = [Reply(reply(shape, 200_000), pace=pace)]
+    hold = Hold(after=2)  # or a quick reply is over before the first key
+    model.script = [Reply(reply(shape, 200_000), pace=pace, hold=hold)]
     with running(user) as tty:
         wait_for(tty, "deepseek-flash")
         sleep(1)  # as long as a short message takes to type
         tty.send("go")
         wait_for(tty, "Writing")
+        hold.release()
         began = perf_counter()
         delays: list[float] = []
         while END.encode() not in tty.raw[-200_000:] or len(delays) < 2:
