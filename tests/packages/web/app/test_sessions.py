@@ -120,3 +120,15 @@ async def test_the_trajectory_shows_each_step_and_its_exact_request(site, model,
     await tab.go((await site.act("trajectory.fork", session=session, step=1))["go"])
     assert "a.txt" in tab.text
     assert "Read." not in tab.text
+
+
+async def test_the_timeline_draws_steps_too_short_for_a_label(site, model):
+    def step(number):
+        return Reply(calls=[call("glob", pattern=f"{number}")], delay=0.05 if number % 3 else 0)
+
+    model.script = [*map(step, range(24)), "Done."]
+    await site.start()
+    tab, session = await site.chat("Look")
+    await tab.shows("Done.")
+    await (await tab.go(f"/s/{session}/trajectory")).shows("25 steps")
+    assert 'class="note error"' not in tab.html
