@@ -67,7 +67,7 @@ async def test_attributes_outside_stay_as_they_are(start, sh, user):
 async def test_attributes_inside_can_change(start, sh, user):
     (user.workspace / "link").symlink_to(user.home)
     await start()
-    script = """set -e; mkdir d; echo > d/f; chmod 751 d/f; touch -d @1000.5 d/f /dev/null
+    script = """set -e; mkdir d; echo > d/f; chmod 751 d/f; touch -d @1000.5 d/f; touch /dev/null
         chown -h $(id -u) link d/f; touch -h -d @7 link; cp -a d link $TMPDIR
         tar cf a.tar d link; mkdir x; tar xpf a.tar -C x; (cd d; chmod g+w ../d/f)
         stat -c '%a %Y' d/f $TMPDIR/d/f x/d/f x/link; chmod 1 none 2>&1 | grep -c 'No such'"""
