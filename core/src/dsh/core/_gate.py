@@ -111,7 +111,8 @@ class Gate:
         self._clear.clear()
         if self._awaited and not self._forced:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._clear.wait(), timeout)
+                async with asyncio.timeout(timeout):
+                    await self._clear.wait()
         return not self._awaited or self._forced
 
     def _drop(self, hold: _Hold) -> None:

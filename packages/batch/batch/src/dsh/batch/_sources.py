@@ -191,7 +191,8 @@ async def _git(folder: Path, *arguments: str) -> str:
     except FileNotFoundError:
         raise DshError("git is not installed, or not on PATH. Install it.") from None
     try:
-        out, err = await asyncio.wait_for(process.communicate(), _GIT_SECONDS)
+        async with asyncio.timeout(_GIT_SECONDS):
+            out, err = await process.communicate()
     except TimeoutError:
         raise DshError(f"git {arguments[0]} took over {_GIT_SECONDS // 60} minutes.") from None
     finally:

@@ -21,7 +21,8 @@ async def connect(address: str | None) -> Client:
         raise ConfigError(f"cannot read Temporal's settings: {error}") from None
     address = options["target_host"] = address or options.get("target_host") or "localhost:7233"
     try:
-        return await asyncio.wait_for(Client.connect(**options), _CONNECT_SECONDS)
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            return await Client.connect(**options)
     except (RuntimeError, ValueError, TimeoutError) as error:
         raise ConfigError(
             f"cannot reach Temporal at {address}. Start it with `temporal server start-dev`, or "

@@ -141,7 +141,8 @@ class Server:
         """No message says that the files are found, but servers check one only after that."""
         if self._scanning:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.diagnostics(path), _INDEXING / 2)
+                async with asyncio.timeout(_INDEXING / 2):
+                    await self.diagnostics(path)
             self._scanning = False
 
     async def ask(self, method: str, capability: str, parameters: Json) -> Any:
@@ -150,7 +151,8 @@ class Server:
         answer = await self._request(method, parameters)
         if self._working:  # while it indexes, its answers lack what it has not seen
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._until(lambda: not self._working), _INDEXING)
+                async with asyncio.timeout(_INDEXING):
+                    await self._until(lambda: not self._working)
             answer = await self._request(method, parameters)
         return answer
 

@@ -47,7 +47,8 @@ class Servers:
                 process = await subprocess.spawn(Command(chosen.command, stdin=True))
             group.servers.append(server := Server(chosen, process, root))
             try:
-                await asyncio.wait_for(server.start(), _START)
+                async with asyncio.timeout(_START):
+                    await server.start()
             except BaseException as error:
                 await server.close()
                 if isinstance(error, TimeoutError):

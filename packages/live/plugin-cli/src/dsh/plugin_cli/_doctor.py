@@ -70,7 +70,8 @@ async def _examine(host: Host) -> list[tuple[str, bool, str]]:
     results: list[tuple[str, bool, str]] = []
     for name, check in _CHECKS.items():
         try:
-            results.append((name, True, await asyncio.wait_for(check(host), _SECONDS)))
+            async with asyncio.timeout(_SECONDS):
+                results.append((name, True, await check(host)))
         except TimeoutError:
             results.append((name, False, f"no answer in {_SECONDS} s."))
         except Exception as error:

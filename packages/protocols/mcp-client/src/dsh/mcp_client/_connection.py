@@ -47,7 +47,8 @@ class Connection:
             if left <= 0:
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), left)
+                async with asyncio.timeout(left):
+                    await self._settled.wait()
 
     def retire(self) -> None:
         self.state, self.problem = "stopped", "it was removed or restarted."
@@ -61,7 +62,8 @@ class Connection:
             self._settled.clear()
             self._wanted.set()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), self.definition.timeout)
+                async with asyncio.timeout(self.definition.timeout):
+                    await self._settled.wait()
         if self.state != "connected" or not self.link:
             why = self.problem or "it has not answered."
             raise DshError(f"the MCP server {self.name} is not connected: {why}")
@@ -93,7 +95,8 @@ class Connection:
             self.state = "reconnecting" if failures < _ATTEMPTS else "failed"
             pause = min(0.25 * 2**failures, 30) if failures < _ATTEMPTS else None
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._wanted.wait()
 
     async def _attempt(self) -> None:
         self._stderr = b""
@@ -133,7 +136,8 @@ class Connection:
             try:
                 await process.close_stdin()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), _GRACE if self.link else 0)
+                    async with asyncio.timeout(_GRACE if self.link else 0):
+                        await process.wait()
             finally:
                 await process.kill(_GRACE)
                 await listening

@@ -99,7 +99,8 @@ class Link:
         except (MCPError, RuntimeError, ValueError) as error:
             raise DshError(f"the MCP server {it.name} failed: {error} {self._refusal}") from None
         with suppress(TimeoutError):  # so that the next step has the tools that this call added
-            await asyncio.wait_for(self._current.wait(), 1)
+            async with asyncio.timeout(1):
+                await self._current.wait()
         return answer
 
     async def pages(self, fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
@@ -147,7 +148,8 @@ class Link:
         task.add_done_callback(lambda _: answered.set())
         try:
             with suppress(TimeoutError):  # first, or a change could fall between list and listen
-                await asyncio.wait_for(answered.wait(), 1)
+                async with asyncio.timeout(1):
+                    await answered.wait()
             yield
         finally:
             task.cancel()

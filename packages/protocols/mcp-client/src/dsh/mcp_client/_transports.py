@@ -36,7 +36,8 @@ async def over_pipes(process: Process, lose: Tell) -> AsyncGenerator[Any]:
                 while (line := await frames.read()) is not None:
                     if message := _parsed(line):
                         await deliver.send(message)
-                code = (await asyncio.wait_for(process.wait(), 5)).code
+                async with asyncio.timeout(5):
+                    code = (await process.wait()).code
                 lose(f"it exited with code {code}." if code >= 0 else f"signal {-code} ended it.")
             except Oversized:
                 lose(f"it sent a message of over {MAX_FRAME >> 20} MiB.")

@@ -53,7 +53,7 @@ class _Helper:
         self._outbox.put((READY, asyncio.Event()))
         while not self._closed.is_set() and time.monotonic() - self._heard < _ABANDONED:
             with suppress(asyncio.TimeoutError):  # not the built-in one before 3.11
-                await asyncio.wait_for(self._closed.wait(), 10)
+                await asyncio.wait_for(self._closed.wait(), 10)  # noqa: TID251 (3.9 has no other)
         await asyncio.gather(*(it.process.kill(0.5) for it in self._families.values()))
 
     def _read_input(self) -> None:

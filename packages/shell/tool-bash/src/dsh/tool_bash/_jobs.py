@@ -51,7 +51,8 @@ def tool_jobs(ctx: Context, tools: Tools, jobs: Jobs, gate: Gate) -> None:
             with _watching(job):
                 async with gate.paused():
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(job.ended.wait(), seconds)
+                        async with asyncio.timeout(seconds):
+                            await job.ended.wait()
         return await _report(job)
 
     @tools.register(ctx, parallel=True)

@@ -126,7 +126,8 @@ class Turn:
             if not self._done.is_set():
                 await self._bash.process.signal("INT")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._done.wait(), GRACE / 3)
+                    async with asyncio.timeout(GRACE / 3):
+                        await self._done.wait()
         return await (self.wait() if self._done.is_set() else self._bash.close())
 
     def _finish(self, ended: Exit) -> None:

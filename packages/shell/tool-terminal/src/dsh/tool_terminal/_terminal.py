@@ -156,7 +156,8 @@ class Terminal:
         if answers := "".join(self._answers):
             self._answers.clear()
             with suppress(BrokenPipeError, TimeoutError):
-                await asyncio.wait_for(self.process.write(answers.encode()), 1)
+                async with asyncio.timeout(1):
+                    await self.process.write(answers.encode())
         if len(data) >= 2048:  # let a flood gather, so that most of it can skip the emulator
             await asyncio.sleep(0.005)
         self._busy, self._last_output = False, time.monotonic()

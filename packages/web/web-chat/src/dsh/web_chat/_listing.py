@@ -52,7 +52,8 @@ class Listing:
     async def _follow(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.stale.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self.stale.wait()
             self.stale.clear()
             if not self._web.is_watched("listing"):
                 self._read_at = 0.0
